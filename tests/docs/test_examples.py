@@ -16,7 +16,8 @@ from feature_cohorts import write_cohort
 from fusion_cohorts import fusion_cohort
 from slide_files import scene, texture, write_slide
 from slideomics.cli import app
-from slideomics.slides import catalogue, encoders
+from slideomics.slides import encoders
+from slideomics.slides.encoding import catalogue
 from tiny_encoder import MeanColour
 
 EXAMPLES = [

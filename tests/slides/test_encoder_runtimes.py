@@ -119,7 +119,7 @@ def test_a_cache_that_cannot_be_written_is_no_obstacle(load_small, tmp_path):
 
 @needs_openvino
 def test_torch_takes_over_from_a_wrong_conversion(load_small, small, monkeypatch, encoder_cache):
-    from slideomics.slides.openvino_runner import OpenVinoRunner
+    from slideomics.slides.encoding.openvino_runner import OpenVinoRunner
 
     monkeypatch.setattr(OpenVinoRunner, "__call__", lambda self, batch: np.full((4, 512), np.nan))
     encoder = load_small()

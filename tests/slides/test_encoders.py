@@ -16,10 +16,11 @@ from torch.nn import functional
 
 from encoder_checks import PATCHES, SMALL, assert_same_features, features_in_float32
 from slideomics import InputError
-from slideomics.slides import encoders, weights
-from slideomics.slides.catalogue import ENCODERS, build
-from slideomics.slides.ctranspath import ConvStem
+from slideomics.slides import encoders
 from slideomics.slides.encoders import load_encoder
+from slideomics.slides.encoding import weights
+from slideomics.slides.encoding.catalogue import ENCODERS, build
+from slideomics.slides.encoding.ctranspath import ConvStem
 from tiny_encoder import MeanColour
 
 pytestmark = pytest.mark.usefixtures("encoder_cache")

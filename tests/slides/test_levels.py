@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from slideomics.slides.levels import level_for_patches, true_downsample
+from slideomics.slides.reading.levels import level_for_patches, true_downsample
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from slideomics.slides import qc
+from slideomics.slides.batch import qc
 from slideomics.slides.tissue import Tissue
 
 

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.path import Path as Outline
 
 from slideomics import InputError
-from slideomics.slides.regions import read_regions
+from slideomics.slides.batch.regions import read_regions
 
 SHAPE, BOUNDS = (40, 50), (3000, 9000, 5000, 4000)
 

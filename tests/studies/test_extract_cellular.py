@@ -10,7 +10,8 @@ import torch
 from slide_files import damage_tile, scene, write_slide
 from slideomics import InputError
 from slideomics.files.tables import write_table
-from slideomics.slides import Slide, cellular, macenko, nuclei_mask, nuclei_weights_sha256
+from slideomics.slides import Slide, macenko, nuclei_mask, nuclei_weights_sha256
+from slideomics.slides.batch import cellular
 from slideomics.slides.encoders import load_encoder
 from slideomics.slides.feature_file import read_features, read_header
 from slideomics.studies.extract import extract

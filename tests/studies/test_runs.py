@@ -21,7 +21,7 @@ from distributed import LocalCluster
 from slide_files import GLASS, scene, write_slide
 from slideomics import InputError
 from slideomics.cli import main
-from slideomics.slides import workers
+from slideomics.slides.batch import workers
 from slideomics.slides.feature_file import read_features
 from slideomics.studies import extract as study
 from slideomics.studies.extract import extract
@@ -82,7 +82,7 @@ def test_a_run_killed_at_any_write_resumes(slides, clean, tmp_path):
     script = f"""
 import itertools, os, pathlib, signal, sys
 from slideomics.studies.extract import extract
-from slideomics.slides import extraction
+from slideomics.slides.batch import pipeline
 from tiny_encoder import MeanColour
 import jinja2
 for point in itertools.count():

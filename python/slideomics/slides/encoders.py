@@ -15,10 +15,10 @@ from torch import nn
 from slideomics.errors import InputError
 from slideomics.files import PathLike
 from slideomics.progress import log
-from slideomics.slides.catalogue import Pretrained, build, look_up
 from slideomics.slides.device import choose_device, fast_dtype
-from slideomics.slides.torch_runner import Scaled, TorchRunner
-from slideomics.slides.weights import (
+from slideomics.slides.encoding.catalogue import Pretrained, build, look_up
+from slideomics.slides.encoding.torch_runner import Scaled, TorchRunner
+from slideomics.slides.encoding.weights import (
     HUB_FILES,
     fetch_url,
     fetch_weights,
@@ -59,7 +59,7 @@ class Encoder:
         scaled = Scaled(network, mean, std)
         small = sum(parameter.numel() for parameter in network.parameters()) <= MAX_COMPILED_PARAMETERS
         if compiled and on_cpu and small and find_spec("openvino"):
-            from slideomics.slides.openvino_runner import compile_network
+            from slideomics.slides.encoding.openvino_runner import compile_network
 
             shape = (self.batch_size, input_px, input_px, 3)
             if runner := compile_network(scaled, f"{name} {self.weights_sha256}", shape, self.dtype):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from slideomics.errors import InputError, some
 from slideomics.files import PathLike
-from slideomics.slides.flat import FLAT_SUFFIXES
+from slideomics.slides.reading.flat import FLAT_SUFFIXES
 
 
 def find_files(

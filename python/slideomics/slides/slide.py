@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from slideomics.errors import InputError
 from slideomics.files import PathLike
-from slideomics.slides.flat import FLAT_SUFFIXES
 from slideomics.slides.grid import tissue_grid
-from slideomics.slides.levels import level_for_patches
-from slideomics.slides.overview import Overview, shrink
+from slideomics.slides.reading.flat import FLAT_SUFFIXES
+from slideomics.slides.reading.levels import level_for_patches
+from slideomics.slides.reading.overview import Overview, shrink
+from slideomics.slides.reading.scan import Scan
 from slideomics.slides.scale import positive, scale_of
-from slideomics.slides.scan import Scan
 from slideomics.slides.tissue import Tissue, find_tissue
 
 __all__ = ["FLAT_SUFFIXES", "MAX_PATCH_PX", "SLIDE_SUFFIXES", "Slide", "overview_of", "slide_id"]

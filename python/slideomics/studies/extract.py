@@ -17,18 +17,18 @@ from slideomics.files import PathLike
 from slideomics.gdc.client import API
 from slideomics.progress import log, task
 from slideomics.report.contact_sheet import write_contact_sheet
-from slideomics.slides.extract_presets import PresetName, defaults_of
+from slideomics.slides.batch.presets import PresetName, defaults_of
+from slideomics.slides.batch.resume import check_shards, left_to_do
+from slideomics.slides.batch.slide_work import fail
+from slideomics.slides.batch.status import Status
+from slideomics.slides.batch.streaming import Stream
+from slideomics.slides.batch.tasks import EncoderChoice, Order
+from slideomics.slides.batch.workers import Children, Cluster, Workers
 from slideomics.slides.feature_file import MAX_EDGE_UM, Recipe
 from slideomics.slides.feature_folder import FeatureFolder
 from slideomics.slides.jobs import Job, Outcome, Outcomes, shard_of
 from slideomics.slides.nuclei import nuclei_weights_sha256
-from slideomics.slides.resume import check_shards, left_to_do
 from slideomics.slides.slide import MAX_PATCH_PX
-from slideomics.slides.slide_work import fail
-from slideomics.slides.status import Status
-from slideomics.slides.streaming import Stream
-from slideomics.slides.tasks import EncoderChoice, Order
-from slideomics.slides.workers import Children, Cluster, Workers
 from slideomics.studies.extract_inputs import jobs_of, stream_of
 from slideomics.studies.options import Paths, check_seed, listed
 

@@ -9,12 +9,12 @@ from slideomics.errors import InputError, some
 from slideomics.files import PathLike
 from slideomics.gdc.client import Client
 from slideomics.gdc.manifests import is_manifest
+from slideomics.slides.batch.streaming import Stream, listed_slides
 from slideomics.slides.feature_folder import FeatureFolder
 from slideomics.slides.inputs import find_files
 from slideomics.slides.jobs import Job
 from slideomics.slides.slide import SLIDE_SUFFIXES, slide_id
 from slideomics.slides.stated_scales import stated_scales
-from slideomics.slides.streaming import Stream, listed_slides
 
 
 def stream_of(

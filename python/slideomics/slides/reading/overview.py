@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slideomics.errors import InputError
-from slideomics.slides.levels import Level, coarsest
-from slideomics.slides.scan import Scan
+from slideomics.slides.reading.levels import Level, coarsest
+from slideomics.slides.reading.scan import Scan
 
 # Blocks bound the memory, and share the work among threads.
 BLOCK_PX = 512

@@ -87,7 +87,7 @@ class Order:
     """How many workers share the machine's cores. None on a cluster, where a task has one."""
 
     def outcomes(self, jobs: Iterable[Job]) -> Outcomes:
-        from slideomics.slides.extraction import extract_slides
+        from slideomics.slides.batch.pipeline import extract_slides
 
         encoder = _encoder(self.choice)
         if encoder.weights_sha256 != self.recipe.weights_sha256 or not self.folder.claim_path.exists():

@@ -10,12 +10,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from slideomics.slides.batch.slide_work import SlideWork
 from slideomics.slides.encoders import Encoder
 from slideomics.slides.feature_file import Recipe
 from slideomics.slides.feature_folder import FeatureFolder
 from slideomics.slides.jobs import Job, Outcomes
 from slideomics.slides.morphometry import Morphometry
-from slideomics.slides.slide_work import SlideWork
 
 SLIDES_AHEAD = 1
 MOST_SLIDES_IN_A_BATCH = 8

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 from slideomics.errors import InputError
 from slideomics.progress import POLL_SECONDS, log
+from slideomics.slides.batch.slide_work import fail
+from slideomics.slides.batch.tasks import EncoderChoice, EncoderFacts, Order, describe, forget_encoder
 from slideomics.slides.jobs import Job, Outcome, Outcomes
-from slideomics.slides.slide_work import fail
-from slideomics.slides.tasks import EncoderChoice, EncoderFacts, Order, describe, forget_encoder
 
 Result = TypeVar("Result")
 

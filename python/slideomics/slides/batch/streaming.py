@@ -15,8 +15,8 @@ from slideomics.errors import InputError, count
 from slideomics.gdc.client import Client
 from slideomics.gdc.manifests import Entry, read_manifest
 from slideomics.progress import POLL_SECONDS, log
-from slideomics.slides.flat import FLAT_SUFFIXES
 from slideomics.slides.jobs import Job, Outcome, Outcomes
+from slideomics.slides.reading.flat import FLAT_SUFFIXES
 from slideomics.slides.slide import SLIDE_SUFFIXES, slide_id
 
 CONNECTIONS = 3

@@ -6,10 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from slideomics.errors import InputError
-from slideomics.slides.holes import Holes
-from slideomics.slides.levels import MAX_TILE_PIXELS, TOLERANCE, Level, Size, true_downsample
-from slideomics.slides.openslide_levels import Handle, OpenSlideLevel
-from slideomics.slides.tiff_levels import PLAIN_VENDORS, TiffLevel, read_directories
+from slideomics.slides.reading.holes import Holes
+from slideomics.slides.reading.levels import MAX_TILE_PIXELS, TOLERANCE, Level, Size, true_downsample
+from slideomics.slides.reading.openslide_levels import Handle, OpenSlideLevel
+from slideomics.slides.reading.tiff_levels import PLAIN_VENDORS, TiffLevel, read_directories
 
 # A whole 75 mm glass slide at 0.1 µm/px is 750,000 px long.
 MAX_SIDE_PX = 1_000_000

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from slideomics import _core
 from slideomics.errors import InputError
 from slideomics.progress import log
-from slideomics.slides.holes import Holes
-from slideomics.slides.levels import Colour, Size
+from slideomics.slides.reading.holes import Holes
+from slideomics.slides.reading.levels import Colour, Size
 
 # Other vendors' TIFF files have overlapping, padded or displaced tiles, which only OpenSlide can place.
 PLAIN_VENDORS = ("aperio", "generic-tiff")

@@ -12,8 +12,8 @@ from PIL import Image
 
 from slideomics import _core
 from slideomics.errors import InputError
-from slideomics.slides.flat import FLAT_SUFFIXES, TIFF_SUFFIXES, open_flat
-from slideomics.slides.levels import Colour, Size
+from slideomics.slides.reading.flat import FLAT_SUFFIXES, TIFF_SUFFIXES, open_flat
+from slideomics.slides.reading.levels import Colour, Size
 
 BILINEAR = Image.Resampling.BILINEAR
 

@@ -7,10 +7,10 @@ from typing import Any
 from slideomics.errors import InputError
 from slideomics.files.atomic import remove_partials, write_durably
 from slideomics.progress import log
+from slideomics.slides.batch.regions import read_regions
 from slideomics.slides.feature_file import Recipe
 from slideomics.slides.feature_folder import FeatureFolder, Record
 from slideomics.slides.jobs import Job, fingerprint
-from slideomics.slides.regions import read_regions
 
 
 def inputs_of(job: Job) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from slideomics.slides.batch.qc import Cut
 from slideomics.slides.feature_file import Recipe
 from slideomics.slides.nuclei import nuclei_mask
-from slideomics.slides.qc import Cut
 from slideomics.slides.slide import Slide
 
 SCORED = 200

@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
 from slideomics import _core
 from slideomics.errors import InputError
-from slideomics.slides.levels import MAX_TILE_PIXELS
+from slideomics.slides.reading.levels import MAX_TILE_PIXELS
 
 FLAT_SUFFIXES = (".png", ".jpg", ".jpeg")
 TIFF_SUFFIXES = (".tif", ".tiff")

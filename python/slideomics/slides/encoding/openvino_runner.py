@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from slideomics import __version__
 from slideomics.files.atomic import atomic
 from slideomics.progress import log
-from slideomics.slides.openvino_graph import convert, ov, split_stem
-from slideomics.slides.torch_runner import Scaled
-from slideomics.slides.weights import first_line
+from slideomics.slides.encoding.openvino_graph import convert, ov, split_stem
+from slideomics.slides.encoding.torch_runner import Scaled
+from slideomics.slides.encoding.weights import first_line
 
 # Half precision stays well under this share of a feature vector's length, and a wrong conversion does not.
 MAX_ERROR = 0.1

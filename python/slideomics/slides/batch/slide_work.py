@@ -9,7 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slideomics.errors import InputError, some
-from slideomics.slides.cellular import SCORED, most_cellular
+from slideomics.slides.batch.cellular import SCORED, most_cellular
+from slideomics.slides.batch.qc import Cut, on_white, write_qc
+from slideomics.slides.batch.regions import read_regions
+from slideomics.slides.batch.resume import inputs_of
 from slideomics.slides.feature_file import Recipe, SlideFeatures, write_features
 from slideomics.slides.feature_folder import FeatureFolder, Record
 from slideomics.slides.graph import delaunay_edges
@@ -22,9 +25,6 @@ from slideomics.slides.morphometry import (
     NucleiSample,
     patch_features,
 )
-from slideomics.slides.qc import Cut, on_white, write_qc
-from slideomics.slides.regions import read_regions
-from slideomics.slides.resume import inputs_of
 from slideomics.slides.slide import Slide, overview_of
 from slideomics.slides.stain import fit_counts, macenko_with_fits
 

@@ -1,0 +1,1 @@
+"""What is behind `Slide`: a file's levels and pixels, with no physical scale."""
