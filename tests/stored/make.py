@@ -39,7 +39,7 @@ def store(folder, work):
     write_table(simulated_betas(200, 2, 1, signal=0.3).to_frame("probe"), folder / "betas.tsv")
 
     common = {"labels": work / "labels.tsv", "target": "planted", "folds": 2}
-    for name in ("slidegraph", "linear"):
+    for name in ("slidegraph", "clam", "linear"):
         train(features=work / "features", model=name, epochs=2, out=work / f"slides-{name}", **common)
     for name in ("ensemble", "adaboost", "mlp", "naive-bayes"):
         train(features=table, model=name, out=work / f"table-{name}", **common)
