@@ -13,9 +13,6 @@ from torch import Tensor
 from slideomics.evaluation.protocol import Rows
 from slideomics.models.patients import Patient, StoredSlide
 
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of torch.jit, which PyG imports
-    from torch_geometric.data import Data
-
 Edges = NDArray[np.int32]
 
 PATCHES_SCORED_AT_ONCE = 8192
@@ -23,6 +20,14 @@ PART_PATCHES = (160, 1024)
 """A bag is cut into five parts, or as near to five as keeps their size in this range."""
 _PARTS = 5
 _PATCHES_IN_A_BLOCK = 36
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    x: Tensor
+    """A row of features for each patch."""
+    edge_index: Tensor
+    """A column for each edge."""
 
 
 class Bag:
@@ -36,7 +41,7 @@ class Bag:
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         self.edges: Edges = np.array([pairs >> 32, pairs & 0xFFFFFFFF], np.int32)
 
-    def graph(self, turn: int | None = None) -> Data:
+    def graph(self, turn: int | None = None) -> Graph:
         """Return the whole graph or, given a `turn`, the part whose turn it is."""
         if turn is None or len(self._parts) < 2:
             features, edges = [slide.read() for slide in self.slides], self.edges
@@ -44,7 +49,7 @@ class Bag:
             rows, edges = self._parts[turn % len(self._parts)]
             features = [slide.read(own) for slide, own in zip(self.slides, rows, strict=True) if len(own)]
         x = features[0] if len(features) == 1 else np.concatenate(features)
-        return Data(x=torch.from_numpy(x), edge_index=torch.from_numpy(edges))
+        return Graph(x=torch.from_numpy(x), edge_index=torch.from_numpy(edges))
 
     @cached_property
     def _parts(self) -> list[tuple[list[Rows], Edges]]:
@@ -99,7 +104,7 @@ class Batch:
     """How many patches each patient has."""
 
     @classmethod
-    def of(cls, graphs: Sequence[Data], device: torch.device) -> "Batch":
+    def of(cls, graphs: Sequence[Graph], device: torch.device) -> "Batch":
         features = [graph.x for graph in graphs]
         lengths = [len(patches) for patches in features]
         starts = np.cumsum([0, *lengths])
@@ -146,7 +151,7 @@ class Batch:
         return sums / self.sizes[:, None]
 
 
-def in_batches(graphs: Iterable[Data], device: torch.device) -> Iterator[Batch]:
+def in_batches(graphs: Iterable[Graph], device: torch.device) -> Iterator[Batch]:
     """Yield the graphs in order, a bounded number of patches at a time."""
     waiting, patches = [], 0
     for graph in graphs:
