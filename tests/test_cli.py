@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -6,7 +7,7 @@ import polars as pl
 from slideomics.cli import COMMANDS, GDC_COMMANDS, main
 
 
-def test_no_help_page_imports_torch():
+def test_help_pages_import_no_torch_and_show_no_python_types():
     pages = [*COMMANDS, "gdc", *(f"gdc {name}" for name in GDC_COMMANDS)]
     script = (
         "import sys\nfrom slideomics.cli import main\n"
@@ -15,6 +16,9 @@ def test_no_help_page_imports_torch():
     )
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert all(f"slideomics {name}" in shown for name in pages)
+    assert not re.search(r"\b(STR|INT|FLOAT|ARGS|False)\b", shown)
+    assert "train --features DIR_OR_TABLE... --labels TABLE --out DIR" in shown
+    assert "matrix --out FILE" in shown
 
 
 def test_the_demo_finds_the_planted_group_and_not_the_other(tmp_path, capsys):

@@ -1,12 +1,13 @@
 """The command line. A command is the function of the same name in `slideomics.studies`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cyclopts import App, Parameter
 
 from slideomics import InputError, __version__
 from slideomics.cli.console import show_messages
+from slideomics.cli.help import PlainHelp
 from slideomics.progress import log
 
 # Listed here, and imported on use, so that `--help` loads none of them.
@@ -36,11 +37,20 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-for position, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"slideomics.studies.{name}:{name}", name=name, help=summary, sort_key=position)
-gdc = app.command(App(name="gdc", help="Find and download TCGA data from the GDC.", sort_key=0.5))
-for position, (name, summary) in enumerate(GDC_COMMANDS.items()):
-    gdc.command(f"slideomics.studies.gdc:{name}", name=name, help=summary, sort_key=position)
+
+
+def _add(parent: App, commands: Mapping[str, str], module: str | None = None) -> None:
+    for position, (name, summary) in enumerate(commands.items()):
+        function = f"slideomics.studies.{module or name}:{name}"
+        parent.command(function, name=name, help=summary, sort_key=position, help_formatter=PlainHelp(name))
+
+
+_add(app, COMMANDS)
+_add(
+    app.command(App(name="gdc", help="Find and download TCGA data from the GDC.", sort_key=0.5)),
+    GDC_COMMANDS,
+    "gdc",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
