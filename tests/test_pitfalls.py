@@ -28,7 +28,7 @@ from slideomics.slides.feature_file import read_features
 from slideomics.slides.tissue import tissue_mask
 from slideomics.studies.clinical import clinical
 from slideomics.studies.extract import extract
-from slideomics.studies.fuse_inputs import clinical_columns, shared_patients
+from slideomics.studies.fuse_inputs import choose_clinical, shared_patients
 from tiny_encoder import MeanColour
 
 ROOT = Path(__file__).parents[1]
@@ -160,7 +160,7 @@ def test_a_needed_clinical_column_that_is_empty_or_absent_stops_the_study(column
     table = read_table(pl.DataFrame({"patient": ["a", "b"], "empty": ["'--", "'--"]}))
     target = Target("y", "yes", "no", {"a": 1, "b": 0})
     with pytest.raises(InputError, match=column):
-        clinical_columns(table, [column], target, Cohort.of(["a", "b"]).samples)
+        choose_clinical(table, [column], target, Cohort.of(["a", "b"]).samples)
 
 
 def test_barcodes_join_across_depths_and_the_unmatched_are_counted():

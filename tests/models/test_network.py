@@ -11,13 +11,14 @@ from feature_cohorts import planted_slide
 from slideomics.evaluation.folds import k_folds
 from slideomics.evaluation.loop import cross_validate
 from slideomics.evaluation.protocol import Outcomes
+from slideomics.models.adam import Adam
 from slideomics.models.bags import Bag, Batch
 from slideomics.models.clam import Clam
-from slideomics.models.ensemble import new_module
 from slideomics.models.network import EdgeConv, SlideGraph, ranking_loss
 from slideomics.models.patients import Patient, StoredSlide, as_array
 from slideomics.models.presets import PRESETS, Attention
 from slideomics.models.summaries import MeanModel
+from slideomics.models.trained_networks import new_module
 from slideomics.models.training import NetworkLearner, mixed_batches
 from slideomics.slides import delaunay_edges
 from slideomics.slides.feature_file import write_features
@@ -155,3 +156,18 @@ def test_the_default_is_three_parts_networks_and_one_part_linear_model():
     )
     linear = MeanModel.fit(patients, outcomes, 0).log_odds(patients)
     np.testing.assert_allclose(default, 0.75 * networks + 0.25 * linear, atol=1e-4)
+
+
+def test_adam_equals_torchs_optimiser_where_a_step_skips_some_parameters():
+    torch.manual_seed(0)
+    ours = torch.nn.ModuleList(torch.nn.Linear(3, 1) for _ in range(2))
+    theirs = copy.deepcopy(ours)
+    adam = Adam(ours, 0.01, 0.1)
+    reference = torch.optim.Adam(theirs.parameters(), 0.01, weight_decay=0.1, fused=True)
+    for used in (0, 0, 1, 0, 1):
+        x = torch.randn(4, 3)
+        adam.step(ours[used](x).square().mean())
+        reference.zero_grad()
+        theirs[used](x).square().mean().backward()
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)

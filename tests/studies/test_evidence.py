@@ -14,7 +14,7 @@ from slideomics.models import classical, summaries
 from slideomics.models.presets import CLASSICAL, PRESETS
 from slideomics.models.training import NetworkLearner
 from slideomics.slides.feature_file import write_features
-from slideomics.studies import predict_slides, slide_evidence
+from slideomics.studies import patch_scores, predict_slides, slide_inputs
 from slideomics.studies.predict import predict
 from slideomics.studies.train import train
 
@@ -23,7 +23,7 @@ from slideomics.studies.train import train
 def quick(monkeypatch):
     monkeypatch.setattr(classical, "INNER_FOLDS", 2)
     monkeypatch.setattr("slideomics.report.validation.curves", lambda _: b"")
-    for module in (slide_evidence, predict_slides):
+    for module in (patch_scores, predict_slides):
         monkeypatch.setattr(module, "heatmap_png", lambda *_: b"")
 
 
@@ -107,7 +107,7 @@ def test_a_stopped_run_resumes_from_its_finished_folds_and_disk_equals_memory(sl
         return fit(*arguments)
 
     monkeypatch.setattr(NetworkLearner, "fit", stops_at_the_third)
-    monkeypatch.setattr(slide_evidence, "HELD_BYTES", 0)
+    monkeypatch.setattr(slide_inputs, "HELD_BYTES", 0)
     with pytest.raises(KeyboardInterrupt):
         train(**options, folds=3, out=tmp_path / "stopped")
     max(tmp_path.glob("stopped/.folds/*/weights.safetensors")).write_bytes(b"cut off")
@@ -184,3 +184,12 @@ def test_bad_settings_are_named(tmp_path, options, message):
     features, labels = table(20)
     with pytest.raises(InputError, match=message):
         train(features=features, labels=labels, target="y", out=tmp_path, **options)
+
+
+def test_predict_says_what_a_gene_groups_classes_mean(tmp_path):
+    table = pl.DataFrame({"patient": [f"P{n}" for n in range(20)], "a": np.arange(20.0) % 7})
+    for target in ("group_0", "grade"):
+        labels = table.select("patient", pl.Series(target, np.arange(20) % 2))
+        train(features=table, labels=labels, folds=2, out=tmp_path / target)
+        page = predict(tmp_path / target, table, out=tmp_path / target / "new").page
+        assert ("more methylated" in " ".join(page.headlines)) == (target == "group_0")

@@ -8,13 +8,14 @@ from fusion_cohorts import fusion_cohort
 from slideomics import InputError
 from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.labels import read_targets
+from slideomics.expression.scale import Survey
 from slideomics.expression.training_scale import TrainingScale
 from slideomics.files.matrices import Matrix
 from slideomics.files.tables import read_table
 from slideomics.models import fusion, gene_lists
 from slideomics.studies import fuse_genes, fuse_validation
 from slideomics.studies.fuse import fuse
-from slideomics.studies.fuse_inputs import Expression, clinical_columns
+from slideomics.studies.fuse_inputs import Expression, choose_clinical
 from slideomics.studies.predict import predict
 
 TARGET = "distant_metastasis"
@@ -33,7 +34,7 @@ def choose(name, cells=None, target=TARGET, named=True):
     cells = np.arange(40) // 10 if cells is None else cells
     table = read_table(pl.DataFrame({"patient": patients, target: LABELS, name: cells}))
     (classes,) = read_targets(table, {patient: [row] for row, patient in enumerate(patients)}, [target], [])
-    return clinical_columns(table, [name] if named else [], classes, Cohort.of(patients).samples)
+    return choose_clinical(table, [name] if named else [], classes, Cohort.of(patients).samples)[0]
 
 
 @pytest.mark.parametrize("target", [TARGET, "m_stage", "ajcc_pathologic_m"])
@@ -112,14 +113,14 @@ def test_a_model_of_logarithms_takes_no_other_scale():
     logged = np.log2(tpm.values + 1)
     scale = TrainingScale.of("logarithms", tpm.features, logged.T)
     for same in (replace(tpm, values=logged + 0.5), replace(tpm, values=logged).take(range(20), [0])):
-        assert scale.apply(same)[0] is same
+        assert scale.apply(Survey.of(same))[0] is same
     for values, name in (
         (tpm.values, "raw values"),
         (logged / 3.32, "another base"),
         (logged - 6, "z-scores"),
     ):
         with pytest.raises(InputError, match=f"{name}, and the model was trained on logarithms"):
-            scale.apply(replace(tpm, values=values))
+            scale.apply(Survey.of(replace(tpm, values=values)))
 
 
 def test_unusable_gene_sets_are_refused_before_validation(tmp_path, monkeypatch):
@@ -128,3 +129,14 @@ def test_unusable_gene_sets_are_refused_before_validation(tmp_path, monkeypatch)
     sets.write_text("A\t\tTP53\n")
     with pytest.raises(InputError, match=r"no set of .*sets\.gmt"):
         fuse(labels=cohort.clinical, target=TARGET, tpm=cohort.tpm, gene_sets=sets, out=tmp_path / "out")
+
+
+def test_the_report_counts_gaps_and_names_columns_that_were_left_out(tmp_path):
+    cohort = fusion_cohort(30, 20)
+    cohort.tpm.values[3, :3] = np.nan
+    clinical = cohort.clinical.with_columns(t_stage=TARGET)
+    labels = clinical.select("patient", TARGET, copy=1 - pl.col(TARGET))
+    options = {"covariates": "copy", "forests": 2, "folds": 2}
+    page = fuse(labels=labels, tpm=cohort.tpm, clinical=clinical, out=tmp_path, **options).page
+    assert "TPM: Took 3 missing values (0.50%) as 0." in page.html()
+    assert "Left out the column 't_stage'" in page.caveats[0] and "'copy'" in page.caveats[1]

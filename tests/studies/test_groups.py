@@ -76,3 +76,10 @@ def test_the_kidney_cohort_gives_the_papers_groups(data):
         assert np.bincount(grouping.genes.group_of_gene).tolist() == [294, 225]
         assert abs(grouping.cuts[1].labels.sum() - 205) <= 10
     assert abs(group_genes(matrix, converged=True).cuts[1].labels.sum() - 73) <= 2
+
+
+def test_betas_get_a_warning_and_dm_values_made_without_normals_none(caplog):
+    matrix, _ = planted()
+    for values, warned in ((np.where(matrix.values > 0.25, 0.7, 0.2), False), (matrix.values + 0.25, True)):
+        _by_patient(Matrix(matrix.features, matrix.samples, values))
+        assert ("seems to hold betas" in caplog.text) == warned

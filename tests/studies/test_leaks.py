@@ -55,19 +55,20 @@ def test_a_measurement_that_parts_the_classes_stays_and_chance_strips_nothing():
     assert len(screened("y", {f"g{n}": row for n, row in enumerate(flags)}, LABELS[:8])[0]) == 600
 
 
-def test_covariates_are_guarded_alike(caplog):
+def test_covariates_are_guarded_alike():
     table = read_table(pl.DataFrame({"patient": IDS, "age": NOISE, "pM": NOISE > 0, "copy": 1 - LABELS}))
     covariates = Covariates.find(["age", "pM", "copy"], [table])
     values = covariates.values(Cohort.of(IDS).samples, "metastasis", LABELS)
     np.testing.assert_allclose(values, NOISE[:, None])
-    assert "'pM'" in caplog.text and "'copy'" in caplog.text
+    assert "'pM'" in covariates.caveats[0] and "'copy'" in covariates.caveats[1]
 
 
 def test_train_reports_a_leak_and_predict_flags_an_empty_column(tmp_path, monkeypatch):
     monkeypatch.setattr("slideomics.report.validation.curves", lambda _: b"")
     table = pl.DataFrame({"patient": IDS, "y": LABELS, "copy": -LABELS, "a": NOISE, "b": NOISE[::-1]})
-    study = train(features=table, labels=table, target="y", folds=2, out=tmp_path)
+    study = train(features=table, labels=table, target="y", covariates="copy", folds=2, out=tmp_path)
     assert study.metrics["auroc"][0] < 0.8 and "'copy'" in study.page.caveats[0]
+    assert study.page.caveats[1].startswith("--covariates: Left out the column 'copy'")
     assert not predict(tmp_path, table.drop("copy"), out=tmp_path / "p").predictions["unfamiliar"].all()
     blank = predict(tmp_path, table.with_columns(b=np.nan), out=tmp_path / "q")
     assert blank.predictions["unfamiliar"].all()

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from slideomics import InputError
 from slideomics.cli import main
-from slideomics.expression.scale import on_log_scale
+from slideomics.expression.scale import Survey
 from slideomics.files.matrices import Matrix, read_matrix
 from slideomics.report import drivers as driver_report
 from slideomics.studies.methylmix import methylmix
@@ -127,7 +127,9 @@ def test_too_few_normals_says_what_to_do(run, inputs, normals):
     betas = inputs["tumour"].take(range(60), range(60 + normals))
     with pytest.raises(InputError, match=rf"{normals} usable normals.*--normal.*batch shift.*--no-normal"):
         run(tumour=betas)
-    means = run(tumour=betas, no_normal=True).dm_values.filter(pl.col("gene").is_in(DRIVERS))
+    result = run(tumour=betas, no_normal=True)
+    assert ("Left out 2 normals" in result.page.html()) == (normals == 2)
+    means = result.dm_values.filter(pl.col("gene").is_in(DRIVERS))
     assert_allclose(means[TUMOURS], [0.3 + 0.4 * SILENCED] * 4, atol=0.03)
 
 
@@ -149,7 +151,7 @@ def test_raw_tpm_is_logged_and_the_run_says_so(run, inputs, caplog):
     ids=["corrected counts", "z-scores", "logged"],
 )
 def test_expression_below_zero_is_logged_only_if_raw(values, expected):
-    levels, _ = on_log_scale(Matrix(["A"], TUMOURS[: len(values)], np.array([values])))
+    levels, _ = Survey.of(Matrix(["A"], TUMOURS[: len(values)], np.array([values]))).on_log_scale()
     assert_allclose(levels.values, [expected])
 
 

@@ -1,21 +1,21 @@
 """Platt scaling: from a ranking score to log odds."""
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit
 
-from slideomics.evaluation.protocol import Floats
+from slideomics.evaluation.protocol import Floats, Labels
 
 MIN_SLOPE = 0.01
 """Log odds for one standard deviation of the score, at the least."""
 
 
-def platt(scores: Floats, labels: NDArray[np.int64]) -> tuple[float, float]:
+def platt(scores: Floats, labels: Labels) -> tuple[float, float]:
     """Return the slope and intercept that turn held-out `scores` into log odds.
 
     The slope stays positive: scores that tell nothing give the prevalence, not an upside-down heatmap.
     """
+    from scipy.optimize import minimize
+
     positives, negatives = labels.sum(), (1 - labels).sum()
     # Platt's softened targets keep the fit finite when the scores separate the classes.
     targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from slideomics.evaluation.folds import patient_folds, splits_of
+from slideomics.evaluation.folds import inner_folds, splits_of
 from slideomics.evaluation.loop import Validation, cross_validate
 from slideomics.evaluation.metrics import mean_auroc
 from slideomics.evaluation.protocol import Floats, Outcomes
 from slideomics.progress import log
 
 Groups = NDArray[np.str_]
+Validator = Callable[[Outcomes], Validation[Any]]
 
 _PRIOR_PATIENTS = 2
 
@@ -44,7 +45,7 @@ def auroc_alone(groups: Groups, outcomes: Outcomes, seed: int, *, within_cohorts
     """Cross-validate the groups as a predictor, on folds of patients. None unless there are several."""
     if len(set(groups) - {""}) < 2 or outcomes.patients_in_smaller_class() < 2:
         return None
-    splits = splits_of(patient_folds(outcomes, min(5, outcomes.patients_in_smaller_class()), seed))
+    splits = splits_of(inner_folds(outcomes, 5, seed))
     (result,) = cross_validate("a control", groups, outcomes, {"groups": _Prevalence}, splits, seed)
     return mean_auroc(result, within_cohorts=within_cohorts)
 
@@ -67,7 +68,7 @@ def permutation_p(
     target: str,
     auroc: float,
     outcomes: Outcomes,
-    validate: Callable[[Outcomes], Validation[Any]],
+    validate: Validator,
     runs: int,
     seed: int,
     *,

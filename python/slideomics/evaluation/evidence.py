@@ -1,6 +1,6 @@
 """All that a study says of its models, beyond each one's predictions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,11 @@ import polars as pl
 from slideomics.errors import InputError
 from slideomics.evaluation.comparison import comparison_table
 from slideomics.evaluation.conformal import HeldOutScores
-from slideomics.evaluation.controls import auroc_alone, permutation_p
+from slideomics.evaluation.controls import Validator, auroc_alone, permutation_p
 from slideomics.evaluation.folds import Split, k_folds
-from slideomics.evaluation.loop import Validation
+from slideomics.evaluation.loop import Validation, cross_validate
 from slideomics.evaluation.metrics import BEATS_CHANCE, bootstrap_aurocs, metrics_table, predictions_table
-from slideomics.evaluation.protocol import Floats, Outcomes
+from slideomics.evaluation.protocol import Estimator, Floats, In, Outcomes
 from slideomics.files.saved_models import storable
 
 MOST_PERMUTATIONS = 100_000
@@ -39,6 +39,19 @@ class Design:
 
     def splits(self, target: str, outcomes: Outcomes) -> list[Split]:
         return k_folds(target, outcomes, self.folds, self.seed, by_site=self.by_site)
+
+    def check_split(self, split: str) -> None:
+        if split != "folds" and (self.by_site or self.permutations):
+            raise InputError("--by-site and --permutations need cross-validation; drop --split")
+
+    def validator(self, target: str, inputs: In, estimator: Estimator[In, Any]) -> Validator:
+        """Return a function that validates `estimator` afresh on other labels, with folds made for them."""
+
+        def validate(outcomes: Outcomes) -> Validation[Any]:
+            splits = self.splits(target, outcomes)
+            return cross_validate(target, inputs, outcomes, {"primary": estimator}, splits, self.seed)[0]
+
+        return validate
 
 
 @storable("track record")
@@ -89,7 +102,7 @@ def weigh(
     results: Sequence[Validation[Any]],
     outcomes: Outcomes,
     design: Design,
-    validate: Callable[[Outcomes], Validation[Any]] | None = None,
+    validate: Validator | None = None,
 ) -> Evidence:
     """`outcomes` are those of all rows, and `validate` validates the primary model afresh on other labels."""
     runs = bootstrap_aurocs(results, design.seed, by_site=design.by_site)

@@ -77,9 +77,8 @@ def repeated_splits(target: str, outcomes: Outcomes, repeats: int, seed: int) ->
 
 def _smaller_class(target: str, outcomes: Outcomes) -> int:
     positive = outcomes.labels == 1
-    if len(set(outcomes.labels)) == 2 and set(outcomes.cohorts[positive]).isdisjoint(
-        outcomes.cohorts[~positive]
-    ):
+    in_both = set(outcomes.cohorts[positive]) & set(outcomes.cohorts[~positive])
+    if len(set(outcomes.labels)) == 2 and not in_both:
         raise InputError(
             f"no cohort holds both classes of {target!r}, so a model could learn only the cohort; "
             "drop the cohort column if that is the aim"
@@ -107,6 +106,11 @@ def patient_folds(outcomes: Outcomes, folds: int, seed: int) -> Rows:
     fold_of_patient = np.empty(len(patients), np.intp)
     fold_of_patient[dealt] = np.arange(len(patients)) % folds
     return fold_of_patient[patient_of_row]
+
+
+def inner_folds(outcomes: Outcomes, most: int, seed: int) -> Rows:
+    """Split a training fold again, into fewer parts where a class has too few patients for all."""
+    return patient_folds(outcomes, min(most, outcomes.patients_in_smaller_class()), seed)
 
 
 def site_folds(outcomes: Outcomes, folds: int, seed: int) -> Rows:

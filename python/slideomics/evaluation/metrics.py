@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from slideomics.evaluation.intervals import auroc_interval, bootstrap_weights, each_kind, few_sites_stretch
 from slideomics.evaluation.loop import Validation
-from slideomics.evaluation.protocol import Floats, Rows
+from slideomics.evaluation.protocol import Floats, Labels, Rows
 
 BEATS_CHANCE = (pl.col("auroc_low") > 0.5).fill_null(False).alias("beats_chance")
 
 
-def _by_score(labels: NDArray[np.int64], scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _by_score(labels: Labels, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the weight of positives and of negatives at each distinct score, lowest first."""
     order = np.argsort(scores)
     starts = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
@@ -23,7 +22,7 @@ def _by_score(labels: NDArray[np.int64], scores: Floats, weights: Floats) -> tup
     return np.add.reduceat(weights * positive, starts, -1), np.add.reduceat(weights * ~positive, starts, -1)
 
 
-def roc_curve(labels: NDArray[np.int64], scores: Floats) -> tuple[Floats, Floats]:
+def roc_curve(labels: Labels, scores: Floats) -> tuple[Floats, Floats]:
     """Return the false and true positive rates, from the strictest threshold on."""
     positives, negatives = (
         np.cumsum(np.r_[0, w[::-1]]) for w in _by_score(labels, scores, np.ones(len(labels)))
@@ -31,18 +30,18 @@ def roc_curve(labels: NDArray[np.int64], scores: Floats) -> tuple[Floats, Floats
     return negatives / negatives[-1], positives / positives[-1]
 
 
-def precision_recall_curve(labels: NDArray[np.int64], scores: Floats) -> tuple[Floats, Floats]:
+def precision_recall_curve(labels: Labels, scores: Floats) -> tuple[Floats, Floats]:
     """Return recall and precision at each threshold, from the strictest on."""
     positives, negatives = (np.cumsum(w[::-1]) for w in _by_score(labels, scores, np.ones(len(labels))))
     return positives / positives[-1], positives / (positives + negatives)
 
 
-def auroc(labels: NDArray[np.int64], scores: Floats) -> float:
+def auroc(labels: Labels, scores: Floats) -> float:
     false, true = roc_curve(labels, scores)
     return float(np.trapezoid(true, false))
 
 
-def average_precision(labels: NDArray[np.int64], scores: Floats) -> float:
+def average_precision(labels: Labels, scores: Floats) -> float:
     recall, precision = precision_recall_curve(labels, scores)
     return float(np.diff(recall, prepend=0) @ precision)
 

@@ -11,6 +11,7 @@ from slideomics.cohort.cohort import Sample
 
 Rows = NDArray[np.intp]
 Floats = NDArray[np.float64]
+Labels = NDArray[np.int64]
 
 
 class Inputs(Protocol):
@@ -27,7 +28,7 @@ Out = TypeVar("Out", covariant=True)
 class Outcomes:
     """The label of each row of the inputs, and whose row it is."""
 
-    labels: NDArray[np.int64]
+    labels: Labels
     """For a model of several targets at once, a column for each, with -1 where there is no label."""
     patients: NDArray[np.str_]
     cohorts: NDArray[np.str_]

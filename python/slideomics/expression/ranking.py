@@ -1,21 +1,19 @@
 """The metastasis paper's gene filters, and its two ways of ranking what is left."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slideomics.errors import InputError
 from slideomics.expression.differential import differential_expression
-from slideomics.expression.forests import Votes, forest_votes
+from slideomics.expression.forests import Criterion, Votes, forest_votes
 
 MOST_ZEROS = 0.8
 MOST_GENES = 10_000
 LISTED_GENES = 50
 FEWEST_DRAWS = 5
 
-Criterion = Literal["gini", "entropy"]
 Values = NDArray[np.floating]
 """A row a patient, and a column a gene."""
 

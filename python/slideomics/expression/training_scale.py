@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from slideomics.errors import InputError
 from slideomics.expression.ranking import Values
-from slideomics.expression.scale import Scale, log_of_raw, on_log_scale, scale_of
+from slideomics.expression.scale import Scale, Survey, log_of_raw
 from slideomics.files.matrices import Matrix
 from slideomics.files.saved_models import storable
 
@@ -27,11 +27,11 @@ class TrainingScale:
     def of(cls, given: Scale, genes: list[str], logged: Values) -> "TrainingScale":
         return cls(given, genes, logged.mean(0, dtype=np.float64), logged.std(0, dtype=np.float64))
 
-    def apply(self, expression: Matrix) -> tuple[Matrix, str]:
+    def apply(self, survey: Survey) -> tuple[Matrix, str]:
         """Return the values as the model takes them, with a sentence that says how they were read."""
-        found, was_raw = scale_of(expression), self.given == "raw values"
+        expression, found, was_raw = survey.expression, survey.scale, self.given == "raw values"
         if found == "raw values" and was_raw:
-            return on_log_scale(expression)
+            return survey.on_log_scale()
         if found == "raw values" or (found == "z-scores" and was_raw):
             raise self._mismatch(expression, found)
         if self.given != "z-scores" and self._are_raw(expression):

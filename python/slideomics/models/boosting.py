@@ -1,13 +1,12 @@
 """AdaBoost on stumps, as in scikit-learn, but sorting each column once and not once a round."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from slideomics.evaluation.protocol import Floats
+from slideomics.evaluation.protocol import Floats, Labels
 from slideomics.models.predictors import Trees
 
 
-def boost(x: Floats, labels: NDArray[np.int64], rate: float, rounds: int) -> Trees:
+def boost(x: Floats, labels: Labels, rate: float, rounds: int) -> Trees:
     """Return a stump for each round, whose leaves hold plus or minus its say. Stumps split by Gini."""
     x = x.astype(np.float32)
     order = np.argsort(x, axis=0, kind="stable")

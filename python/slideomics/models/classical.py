@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slideomics.evaluation.calibration import platt
-from slideomics.evaluation.folds import patient_folds, splits_of
+from slideomics.evaluation.folds import inner_folds, splits_of
 from slideomics.evaluation.metrics import auroc
-from slideomics.evaluation.protocol import Floats, Outcomes
+from slideomics.evaluation.protocol import Floats, Labels, Outcomes
 from slideomics.files.saved_models import storable
 from slideomics.models import grids
 from slideomics.models.predictors import Blend, Predictor
@@ -72,9 +71,7 @@ class Search:
     def fit(self, values: Floats, outcomes: Outcomes, seed: int) -> Classifier:
         scaler = Scaler.fit(values)
         x, labels = scaler(values), outcomes.labels
-        splits = splits_of(
-            patient_folds(outcomes, min(INNER_FOLDS, outcomes.patients_in_smaller_class()), seed)
-        )
+        splits = splits_of(inner_folds(outcomes, INNER_FOLDS, seed))
         members: list[Predictor] = []
         held_out = []
         for grid in self.grids:
@@ -85,15 +82,14 @@ class Search:
                     # A strongly shrunk model's offset differs more between fits than its scores do.
                     own = np.nan_to_num(fit().scores(x))
                     row[split.test] = own[split.test] - own[split.train].mean()
-            best = int(
-                np.argmax([np.mean([auroc(labels[s.test], row[s.test]) for s in splits]) for row in scores])
-            )
+            merits = [np.mean([auroc(labels[s.test], row[s.test]) for s in splits]) for row in scores]
+            best = int(np.argmax(merits))
             members.append(settings[best]())
             held_out.append(scores[best])
         return Classifier(scaler, _calibrated(members, np.array(held_out), x, labels))
 
 
-def _calibrated(members: list[Predictor], held_out: Floats, x: Floats, labels: NDArray[np.int64]) -> Blend:
+def _calibrated(members: list[Predictor], held_out: Floats, x: Floats, labels: Labels) -> Blend:
     """Give each member the same say, in standard deviations of its held-out scores."""
     spread = held_out.std(1)
     weights = (spread > 1e-12) / spread.clip(1e-12)

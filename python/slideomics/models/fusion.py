@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slideomics.cohort.columns import Column
 from slideomics.evaluation.calibration import platt
-from slideomics.evaluation.folds import Split, patient_folds, splits_of
-from slideomics.evaluation.protocol import Floats, Outcomes, Shared
-from slideomics.expression.ranking import Criterion, Ranking, by_forests
+from slideomics.evaluation.folds import Split, inner_folds, splits_of
+from slideomics.evaluation.protocol import Floats, Labels, Outcomes, Shared
+from slideomics.expression.forests import Criterion
+from slideomics.expression.ranking import Ranking, by_forests
 from slideomics.expression.training_scale import TrainingScale
 from slideomics.files.saved_models import storable
 from slideomics.models import grids
+from slideomics.models.classical import Scaler
 from slideomics.models.modalities import (
     CLINICAL,
     GENES,
@@ -34,12 +36,14 @@ INNER_FOLDS = 3
 INNER_FORESTS = 30
 """Calibration needs only to know how well ranked genes do on unseen patients, not the very best ranking."""
 
+Ranker = Callable[[Modalities, Outcomes, int], Ranking]
 
-def linear_svm(x: Floats, labels: NDArray[np.int64], seed: int, cost: float = SVM_COST) -> Predictor:
+
+def linear_svm(x: Floats, labels: Labels, seed: int, cost: float = SVM_COST) -> Predictor:
     return grids.svm(x, labels, seed, ["linear"], [cost], class_weight="balanced")[0]()
 
 
-def one_layer_mlp(x: Floats, labels: NDArray[np.int64], seed: int) -> Predictor:
+def one_layer_mlp(x: Floats, labels: Labels, seed: int) -> Predictor:
     options = {"max_iter": 400, "batch_size": min(32, len(x)), "n_iter_no_change": 400, "alpha": 0}
     return grids.mlp(x, labels, seed, [1e-4], max(x.shape[1], 32), **options)[0]()
 
@@ -117,60 +121,43 @@ class FusionSteps:
             for name, fit in CLASSIFIERS.items()
         }
 
-    def _prepare(self, data: Modalities, outcomes: Outcomes, seed: int) -> _Prepared:
-        def views(part: Modalities, known: Outcomes, ranking: Ranking | None) -> dict[str, View]:
-            found = {GENES: view_of_columns(part, GENES, ranking.genes[: self.genes])} if ranking else {}
-            if part.images is not None:
-                found[IMAGES] = view_of_images(part, known, seed)
-            if part.clinical is not None:
-                found[CLINICAL] = view_of_columns(part, CLINICAL)
-            return found
+    def _views(self, data: Modalities, outcomes: Outcomes, seed: int, rank: Ranker) -> dict[str, View]:
+        views = {}
+        if data.genes is not None:
+            views[GENES] = view_of_columns(data, GENES, rank(data, outcomes, seed).genes[: self.genes])
+        if data.images is not None:
+            views[IMAGES] = view_of_images(data, outcomes, seed)
+        if data.clinical is not None:
+            views[CLINICAL] = view_of_columns(data, CLINICAL)
+        return views
 
-        has_genes, inner = data.genes is not None, []
-        for split in splits_of(
-            patient_folds(outcomes, min(INNER_FOLDS, outcomes.patients_in_smaller_class()), seed)
-        ):
-            part, known = data[split.train], outcomes[split.train]
-            inner.append(
-                (
-                    split,
-                    views(part, known, self.rank(part, known, seed, INNER_FORESTS) if has_genes else None),
-                )
-            )
-        return _Prepared(
-            views(data, outcomes, self.ranking.fit(data, outcomes, seed) if has_genes else None), inner
-        )
+    def _prepare(self, data: Modalities, outcomes: Outcomes, seed: int) -> _Prepared:
+        rank_roughly = partial(self.rank, forests=INNER_FORESTS)
+        inner = [
+            (split, self._views(data[split.train], outcomes[split.train], seed, rank_roughly))
+            for split in splits_of(inner_folds(outcomes, INNER_FOLDS, seed))
+        ]
+        return _Prepared(self._views(data, outcomes, seed, self.ranking.fit), inner)
 
 
 @dataclass(frozen=True)
 class FusionLearner:
     steps: FusionSteps
     modalities: Sequence[str]
-    classifier: Callable[[Floats, NDArray[np.int64], int], Predictor] = linear_svm
+    classifier: Callable[[Floats, Labels, int], Predictor] = linear_svm
 
     def fit(self, data: Modalities, outcomes: Outcomes, seed: int) -> Fusion:
-        prepared, fit, labels = (
-            self.steps.prepared.fit(data, outcomes, seed),
-            self.classifier,
-            outcomes.labels,
-        )
+        """Calibrate on standardised scores: a soft margin's offset is arbitrary, and its scale varies."""
+        prepared, labels = self.steps.prepared.fit(data, outcomes, seed), outcomes.labels
         held_out = np.empty(len(labels))
         for split, views in prepared.inner:
             x = np.hstack([views[name](data) for name in self.modalities])
-            scores = fit(x[split.train], labels[split.train], seed).scores(x)
-            centre, spread = _centre_and_spread(scores[split.train])
-            held_out[split.test] = (scores[split.test] - centre) / spread
+            scores = self.classifier(x[split.train], labels[split.train], seed).scores(x)
+            held_out[split.test] = Scaler.fit(scores[split.train])(scores[split.test])
         slope, intercept = platt(held_out, labels)
         own = [prepared.views[name] for name in self.modalities]
         x = np.hstack([view(data) for view in own])
-        predictor = fit(x, labels, seed)
-        centre, spread = _centre_and_spread(predictor.scores(x))
-        return Fusion(
-            own, Blend([predictor], np.array([slope / spread]), intercept - slope * centre / spread)
-        )
-
-
-def _centre_and_spread(scores: Floats) -> tuple[float, float]:
-    """Of a fit's training scores. With a soft margin the offset is arbitrary, and the scale grows with n."""
-    spread = float(scores.std())
-    return float(scores.mean()), spread if spread > 1e-9 else 1.0
+        predictor = self.classifier(x, labels, seed)
+        scaler = Scaler.fit(predictor.scores(x))
+        weight = slope * scaler.scale
+        return Fusion(own, Blend([predictor], np.array([weight]), float(intercept - weight * scaler.mean)))

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from slideomics.evaluation.protocol import Floats, Outcomes, Rows, Shared
+from slideomics.evaluation.protocol import Floats, Labels, Outcomes, Rows, Shared
 from slideomics.expression.ranking import Ranking, Values, by_deseq
 from slideomics.models import grids
 from slideomics.models.classical import Scaler
@@ -21,7 +20,6 @@ from slideomics.models.predictors import squared_distances
 LENGTHS = (30, 25, 20, 15, 10, 5, 3, 2, 1)
 NEIGHBOURS, TREES = 19, 70
 
-Labels = NDArray[np.int64]
 Scorer = Callable[[Floats], Floats]
 ListKind = Literal["own", "pooled", "united"]
 

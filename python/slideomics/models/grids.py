@@ -1,4 +1,4 @@
-"""The classical models. Each grid fits all of its settings, or only the one whose number it is given."""
+"""The classical models. Each grid lists its settings, as functions that fit one when called."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -8,13 +8,11 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from slideomics.evaluation.protocol import Floats
+from slideomics.evaluation.protocol import Floats, Labels
 from slideomics.models.boosting import boost
 from slideomics.models.predictors import Kernel, Linear, Perceptron, Predictor, Trees, squared_distances
 
-Labels = NDArray[np.int64]
 Settings = list[Callable[[], Predictor]]
 Grid = Callable[[Floats, Labels, int], Settings]
 """Given training rows, their labels and a seed, returns a function that fits each setting."""
@@ -33,7 +31,6 @@ def _linear(model: Any) -> Linear:
 
 
 def _each(fit: Callable[..., Predictor], *options: Iterable[Any]) -> Settings:
-
     return [partial(fit, *setting) for setting in product(*options)]
 
 

@@ -1,14 +1,16 @@
 """The metastasis paper's head on frozen patch features: 512, 32 and 1 units, with no activation between."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from slideomics.evaluation.folds import patient_folds
+from slideomics.evaluation.folds import inner_folds
 from slideomics.evaluation.protocol import Floats, Outcomes
+from slideomics.models.adam import Adam
 from slideomics.models.classical import Scaler
 
 WIDTHS, DROPOUTS = (512, 32, 1), (0.1, 0.2, 0.05)
@@ -25,40 +27,28 @@ def train_head(patches: Sequence[NDArray[np.float32]], outcomes: Outcomes, seed:
     """
     sizes = torch.tensor([len(own) for own in patches])
     scaler = Scaler.fit(np.vstack([own[:: len(own) // 16 + 1] for own in patches]).astype(float))
-    x = (
-        torch.from_numpy(np.vstack(list(patches)))
-        .sub_(torch.tensor(scaler.mean))
-        .mul_(torch.tensor(scaler.scale))
-    )
+    x = torch.from_numpy(np.vstack(list(patches)))
+    x.sub_(torch.tensor(scaler.mean)).mul_(torch.tensor(scaler.scale))
     y = torch.from_numpy(outcomes.labels).float()
-    held_out = torch.from_numpy(
-        patient_folds(outcomes, min(HELD_OUT_PARTS, outcomes.patients_in_smaller_class()), seed) == 0
-    )
+    held_out = torch.from_numpy(inner_folds(outcomes, HELD_OUT_PARTS, seed) == 0)
     means = torch.stack([own.mean(0) for own in x.split(sizes.tolist())])[held_out]
     rows, patch_labels = (~held_out).repeat_interleave(sizes).nonzero()[:, 0], y.repeat_interleave(sizes)
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        layers = [
-            nn.Linear(before, after) for before, after in zip((x.shape[1], *WIDTHS), WIDTHS, strict=False)
-        ]
-        head = nn.Sequential(
-            *(m for rate, layer in zip(DROPOUTS, layers, strict=True) for m in (nn.Dropout(rate), layer))
-        )
-        optimiser = torch.optim.Adam(head.parameters(), LEARNING_RATE, fused=True)
+        layers = [nn.Linear(before, after) for before, after in pairwise((x.shape[1], *WIDTHS))]
+        head = nn.Sequential()
+        for rate, layer in zip(DROPOUTS, layers, strict=True):
+            head.extend([nn.Dropout(rate), layer])
+        optimiser = Adam(head, LEARNING_RATE)
         lowest, best = np.inf, 0
         for epoch in range(MAX_EPOCHS):
             head.train()
             for batch in rows[torch.randperm(len(rows))].split(BATCH_PATCHES):
-                optimiser.zero_grad()
-                _loss(head(x[batch]), patch_labels[batch]).backward()
-                optimiser.step()
+                optimiser.step(_loss(head(x[batch]), patch_labels[batch]))
             with torch.no_grad():
                 if (loss := float(_loss(head.eval()(means), y[held_out]))) < lowest or not epoch:
-                    lowest, best, weights = (
-                        loss,
-                        epoch,
-                        (layers[1].weight @ layers[0].weight).double().numpy(),
-                    )
+                    lowest, best = loss, epoch
+                    weights = (layers[1].weight @ layers[0].weight).double().numpy()
             if epoch - best >= PATIENCE_EPOCHS:
                 break
     return np.asarray((weights * scaler.scale).T)

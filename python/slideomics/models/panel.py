@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slideomics.evaluation.protocol import Estimator, Fitted, Floats, Outcomes, Shared
+from slideomics.files.saved_models import storable
 from slideomics.methylation.components import Components, principal_components
 from slideomics.methylation.packed import THRESHOLD, Betas, Packed, is_methylated, pack
 from slideomics.methylation.site_trees import Entropy, Selection, SiteTrees
 from slideomics.models.sigmoid_net import SigmoidNet
+from slideomics.models.trained import Question, TrainingSet
 
 LAYERS = ([7, 4], [10, 10], [5, 4, 3])
 PRIMARY = "panel-7-4"
@@ -60,6 +62,18 @@ class Panel:
 
     def log_odds(self, betas: Betas) -> Floats:
         return self.verdicts(betas).mean
+
+
+@storable("panel")
+@dataclass(frozen=True, eq=False)
+class PanelModel:
+    """What `panel` saves and `predict` applies."""
+
+    question: Question
+    probes: list[str]
+    threshold: float
+    net: SigmoidNet
+    training: TrainingSet
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slideomics import _core
-from slideomics.evaluation.protocol import Floats
+from slideomics.evaluation.protocol import Floats, Labels
 from slideomics.files.saved_models import storable
 
 MAX_EPOCHS = 20
@@ -22,7 +21,7 @@ class SigmoidNet:
     """For each unit of each layer, its weights and then its bias."""
 
     @classmethod
-    def train(cls, hidden: list[int], inputs: Floats, labels: NDArray[np.int64], seed: int) -> "SigmoidNet":
+    def train(cls, hidden: list[int], inputs: Floats, labels: Labels, seed: int) -> "SigmoidNet":
         """Repeat the smaller class to the size of the larger, shuffle once, and train."""
         random = np.random.default_rng(seed)
         classes = [np.flatnonzero(labels == label) for label in (0, 1)]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ import torch
 from numpy.typing import NDArray
 
 from slideomics.evaluation.calibration import platt
-from slideomics.evaluation.folds import patient_folds
-from slideomics.evaluation.protocol import Floats, Outcomes, Rows
-from slideomics.models.bags import Batch, bag_of, in_batches
-from slideomics.models.ensemble import Ensemble, Network, new_module
+from slideomics.evaluation.folds import inner_folds
+from slideomics.evaluation.protocol import Estimator, Floats, Labels, Outcomes, Rows
+from slideomics.models.adam import Adam
+from slideomics.models.bags import Batch, Graph, bag_of, in_batches
 from slideomics.models.patients import Patients
 from slideomics.models.presets import Preset
 from slideomics.models.summaries import MeanModel
+from slideomics.models.trained_networks import Ensemble, Network, new_module
 
 HELD_OUT_PARTS = 5
 PATIENCE_STEPS = 50
@@ -25,20 +27,16 @@ PATIENCE_STEPS = 50
 _PATCHES_FOR_THREADS = 64
 """With smaller bags, a step is mostly Python, and threads would only wait for one another."""
 
-Labels = NDArray[np.int64]
-"""A column for each target: 1, 0, or -1 where there is none."""
 
-
-def mixed_batches(labels: NDArray[np.int64], size: int, random: np.random.Generator) -> Iterator[Rows]:
+def mixed_batches(labels: Labels, size: int, random: np.random.Generator) -> Iterator[Rows]:
     """Deal the rows into an epoch's batches. A rare class is repeated, so that each batch has pairs.
 
     Batches of one row hold either class equally often.
     """
     classes = [random.permutation(np.flatnonzero(labels == label)) for label in (0, 1)]
     if size == 1:
-        yield from random.permutation(np.concatenate([np.resize(c, len(labels) // 2) for c in classes]))[
-            :, None
-        ]
+        balanced = np.concatenate([np.resize(c, len(labels) // 2) for c in classes])
+        yield from random.permutation(balanced)[:, None]
         return
     batches = max(1, len(labels) // size)
     dealt = np.concatenate(
@@ -62,7 +60,7 @@ def _separation(scores: Floats, labels: Labels) -> float:
 
 
 class _Trainee:
-    """A network in training, and the patients held out from it."""
+    """A network in training, and the patients held out from it. `labels` has a column for each target."""
 
     def __init__(
         self,
@@ -80,26 +78,19 @@ class _Trainee:
         self.features = len(patients[0].slides[0].mean)
         self.module = new_module(self.preset.architecture, self.features, labels.shape[1]).to(self.device)
         self.module.generator = torch.Generator(self.device).manual_seed(int(self.random.integers(2**63)))
-        self.optimiser = torch.optim.Adam(
-            self.module.parameters(),
-            self.preset.learning_rate,
-            weight_decay=self.preset.weight_decay,
-            fused=True,
-        )
+        self.optimiser = Adam(self.module, self.preset.learning_rate, self.preset.weight_decay)
         self.merits: list[float] = []
         self.states: dict[int, dict[str, NDArray[Any]]] = {}
         """The weights after each epoch that may yet be chosen."""
+        self._scores: dict[int, Floats] = {}
 
     def run_epoch(self) -> None:
         module, turn = self.module.train(), len(self.merits) + self.number
-        stratified = self.labels[
-            :, self.random.integers(self.labels.shape[1]) if self.labels.shape[1] > 1 else 0
-        ]
+        targets = self.labels.shape[1]
+        stratified = self.labels[:, self.random.integers(targets) if targets > 1 else 0]
         for rows in mixed_batches(stratified, self.preset.batch_patients, self.random):
             batch = Batch.of(list(self._graphs(self.patients[rows], turn)), self.device)
-            self.optimiser.zero_grad()
-            module.loss(batch, torch.from_numpy(self.labels[rows]).to(self.device)).backward()
-            self.optimiser.step()
+            self.optimiser.step(module.loss(batch, torch.from_numpy(self.labels[rows]).to(self.device)))
         module.eval()
         with torch.no_grad():
             scores = [
@@ -109,7 +100,7 @@ class _Trainee:
         self.states[len(self.merits)] = {k: v.cpu().numpy().copy() for k, v in module.state_dict().items()}
         self.merits.append(_separation(torch.cat(scores).cpu().numpy(), self.held_out_labels))
 
-    def _graphs(self, patients: Patients, turn: int) -> Iterable[Any]:
+    def _graphs(self, patients: Patients, turn: int) -> Iterable[Graph]:
         return (bag_of(patient).graph(turn if self.preset.in_parts else None) for patient in patients)
 
     def network(self, epoch: int, slopes: Floats, intercepts: Floats) -> Network:
@@ -117,8 +108,11 @@ class _Trainee:
 
     def held_out_scores(self, epoch: int) -> Floats:
         """Score whole slides, with the weights of this epoch."""
-        ones = np.ones(self.labels.shape[1])
-        return Ensemble([self.network(epoch, ones, 0 * ones)], None).on(self.device).log_odds(self.held_out)
+        if epoch not in self._scores:
+            ones = np.ones(self.labels.shape[1])
+            alone = Ensemble([self.network(epoch, ones, 0 * ones)], None).on(self.device)
+            self._scores[epoch] = alone.log_odds(self.held_out)
+        return self._scores[epoch]
 
 
 @dataclass(frozen=True)
@@ -128,32 +122,24 @@ class NetworkLearner:
     preset: Preset
     epochs: int
     device: torch.device
+    linear: Estimator[Patients, MeanModel] = MeanModel
+    """Gives the preset's linear share."""
 
     def fit(self, patients: Patients, outcomes: Outcomes, seed: int) -> Ensemble:
-        parts = min(HELD_OUT_PARTS, outcomes.patients_in_smaller_class())
-        part_of_patient, labels = (
-            patient_folds(outcomes, parts, seed),
-            outcomes.labels.reshape(len(patients), -1),
-        )
+        part_of_patient = inner_folds(outcomes, HELD_OUT_PARTS, seed)
+        labels = outcomes.labels.reshape(len(patients), -1)
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             trainees = [
                 _Trainee(self, patients, labels, part_of_patient == part, seed, part)
-                for part in range(min(self.preset.networks, parts))
+                for part in np.unique(part_of_patient)[: self.preset.networks].tolist()
             ]
         with self._side_by_side(len(trainees), patients) as each:
             chosen, *for_others = self._train(trainees, each)
             # Scores look too good at an epoch that was chosen for them, so calibration takes each
             # network's at the epoch that the other networks' patients choose.
             unseen = list(each(_Trainee.held_out_scores, trainees, for_others))
-            final = list(
-                each(
-                    lambda t, own, e: own if e == chosen else t.held_out_scores(chosen),
-                    trainees,
-                    unseen,
-                    for_others,
-                )
-            )
+            final = list(each(_Trainee.held_out_scores, trainees, repeat(chosen)))
         # The loss leaves each network's offset free, so scores are counted from their held-out mean.
         centred = np.vstack([scores - scores.mean(0) for scores in unseen])
         known = np.vstack([trainee.held_out_labels for trainee in trainees])
@@ -165,7 +151,7 @@ class NetworkLearner:
             t.network(chosen, (1 - share) * slopes, (1 - share) * (intercepts - slopes * s.mean(0)))
             for t, s in zip(trainees, final, strict=True)
         ]
-        linear = MeanModel.fit(patients, outcomes, seed).line(share) if share else None
+        linear = self.linear.fit(patients, outcomes, seed).line(share) if share else None
         return Ensemble(networks, None if outcomes.labels.ndim > 1 else 0, linear).on(self.device)
 
     def _train(self, trainees: list[_Trainee], each: Any) -> list[int]:

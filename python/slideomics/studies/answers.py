@@ -1,5 +1,6 @@
 """What `predict` does with any model's scores: calls, warnings, and validation against new labels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,10 @@ from slideomics.models.trained import Question, TrainingSet
 from slideomics.report.answers import answers_page
 from slideomics.report.page import Section
 from slideomics.studies.study_files import Prediction, Request, announce
+
+_GENE_GROUPS = (
+    "In labels that `groups` made, “1” means that the group's genes are more methylated than in “0”."
+)
 
 
 def empty_columns(columns: Sequence[Column], values: Floats) -> list[str]:
@@ -106,6 +111,8 @@ class Answers:
         table = self.table
         unit = "sample" if self.per_sample else "patient"
         lines = [*lines, *filter(None, [self.cohort.caveat])]
+        if any(re.fullmatch(r"group_\d+", q.name) and q.positive == "1" for q in self.questions):
+            lines.append(_GENE_GROUPS)
         page = answers_page(
             title,
             table,
@@ -124,10 +131,17 @@ class Answers:
         page.write(staged)
         return Prediction(table, page, failed, metrics)
 
-    def finish(self, *arguments: Any, **options: Any) -> Prediction:
+    def finish(
+        self,
+        title: str,
+        sections: Sequence[Section],
+        caveats: Sequence[str],
+        failed: list[str],
+        lines: Sequence[str] = (),
+    ) -> Prediction:
         """`write` into the output folder, for a model that has no other files to put there."""
         with self.request.writing() as staged:
-            prediction = self.write(staged, *arguments, **options)
+            prediction = self.write(staged, title, sections, caveats, failed, lines)
         announce(prediction.page, self.request.folder)
         return prediction
 

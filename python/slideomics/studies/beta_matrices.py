@@ -18,7 +18,7 @@ def read_betas(source: MatrixSource, *, in_order: bool = False) -> Matrix:
     """Read all sites, if wanted `in_order` of name. A caller's own matrix is never changed."""
     matrix = read_matrix(source)
     check_betas(matrix.values, matrix.source)
-    matrix = _distinct(collapse_replicates(matrix, in_place=matrix is not source))
+    matrix = distinct_rows(collapse_replicates(matrix, in_place=matrix is not source))
     if not in_order or (names := pl.Series(matrix.features)).is_sorted():
         return matrix
     rows = names.arg_sort().to_list()
@@ -29,7 +29,7 @@ def read_sites(source: MatrixSource, probes: Collection[str]) -> Matrix:
     """Read those of the `probes` that the matrix has, under any EPIC v2 suffix."""
     wanted = set(probes)
     matrix = read_matrix(source, only=lambda id: id in wanted or ("_" in id and SUFFIX.sub("", id) in wanted))
-    return check_scale(_distinct(collapse_replicates(matrix)))
+    return check_scale(distinct_rows(collapse_replicates(matrix)))
 
 
 def check_scale(matrix: Matrix) -> Matrix:
@@ -39,7 +39,8 @@ def check_scale(matrix: Matrix) -> Matrix:
     return matrix
 
 
-def _distinct(matrix: Matrix) -> Matrix:
+def distinct_rows(matrix: Matrix) -> Matrix:
+    """Refuse a matrix that names a row twice."""
     if len(set(matrix.features)) < len(matrix.features):
         repeated = [name for name, times in Counter(matrix.features).items() if times > 1]
         raise InputError(f"{matrix.source} has more than one row for {some(repeated)}; keep one of each")

@@ -1,22 +1,20 @@
 """The baseline of clinical columns alone, which shows what a study's own data add."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slideomics.cohort.cohort import Sample, rows_of_patients, rows_of_samples
 from slideomics.cohort.columns import Column, values_of
 from slideomics.errors import InputError
 from slideomics.evaluation.folds import Split
 from slideomics.evaluation.loop import Validation, cross_validate
-from slideomics.evaluation.protocol import Floats, Outcomes
+from slideomics.evaluation.protocol import Floats, Labels, Outcomes
 from slideomics.files.names import simplified
 from slideomics.files.tables import Table
 from slideomics.models.classical import GRIDS, Search
-from slideomics.progress import log
 from slideomics.studies.leaks import fault_of_name, judge, left_out
 
 COVARIATES = "covariates"
@@ -28,6 +26,8 @@ class Covariates:
     """The table that has each."""
     measured: Sequence[str]
     """Those that the study measures itself."""
+    caveats: list[str] = field(default_factory=list)
+    """What `values` found wrong with any column."""
 
     @classmethod
     def find(
@@ -46,7 +46,7 @@ class Covariates:
         self,
         samples: Sequence[Sample],
         target: str,
-        labels: NDArray[np.int64],
+        labels: Labels,
         *,
         per_sample: bool = False,
         **measures: Floats,
@@ -60,7 +60,7 @@ class Covariates:
             if simplified(name) == simplified(target):
                 raise InputError(f"{target!r} is the target, so it cannot be one of --covariates")
             if fault := fault_of_name(name, target):
-                log.warning("--covariates: %s", left_out(name, fault))
+                self.caveats.append(f"--covariates: {left_out(name, fault)}")
                 continue
             of_patients = rows_of_patients(table, samples, primary_only=not per_sample)
             own = rows_of_samples(table, samples) if per_sample else {}
@@ -70,7 +70,7 @@ class Covariates:
                 raise InputError(f"{table.source} gives no patient of the study a value of {name!r}")
             keep, warning = judge(name, values, target, labels)
             if warning:
-                log.warning("--covariates: %s", warning)
+                self.caveats.append(f"--covariates: {warning}")
             if keep:
                 parts.append(values)
         return np.hstack(parts)

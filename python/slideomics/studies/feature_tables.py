@@ -14,12 +14,13 @@ from slideomics.cohort.labels import Target
 from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike, names
 from slideomics.files.tables import Table, read_table
+from slideomics.files.text import WORKBOOK_SUFFIXES
 from slideomics.models.patients import Patient
 from slideomics.progress import log
 from slideomics.studies.leaks import fault_of_name, judge
 from slideomics.studies.options import TableSource
 
-_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".ods", ".parquet", ".pq")
+_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", *WORKBOOK_SUFFIXES)
 _MOST_WARNINGS = 8
 
 

@@ -1,7 +1,7 @@
 """Expression, slides and clinical data in; a validated model of them together out."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,8 @@ from slideomics.evaluation.evidence import Design
 from slideomics.evaluation.folds import repeated_splits
 from slideomics.evaluation.protocol import Outcomes
 from slideomics.expression.enrichment import holds_any
-from slideomics.expression.ranking import LISTED_GENES, Criterion
+from slideomics.expression.forests import Criterion
+from slideomics.expression.ranking import LISTED_GENES
 from slideomics.files import PathLike
 from slideomics.files.lists import read_gene_sets
 from slideomics.files.results import ResultFolder
@@ -24,7 +25,7 @@ from slideomics.slides.feature_search import find_feature_files
 from slideomics.slides.stated_scales import stated_scales
 from slideomics.studies.covariates import Covariates
 from slideomics.studies.fuse_data import Sources
-from slideomics.studies.fuse_inputs import clinical_columns as choose_clinical
+from slideomics.studies.fuse_inputs import choose_clinical
 from slideomics.studies.options import (
     MatrixSource,
     Names,
@@ -33,6 +34,7 @@ from slideomics.studies.options import (
     check_choice,
     check_seed,
     listed,
+    table_if_given,
 )
 from slideomics.studies.study_files import STUDY_FILES, Study, study_tables, write_results
 
@@ -135,13 +137,13 @@ def fuse(
         Replace earlier results in the folder.
     """
     settings = dict(locals())
-    _check(seed, forests, genes, criterion, split, plain=not (by_site or permutations))
+    _check(seed, forests, genes, criterion, split)
     if (as_published or gene_sets) and tpm is None and counts is None:
         raise InputError("--as-published and --gene-sets are about genes; give --tpm or --counts")
     design = Design(folds, by_site, permutations, seed)
+    design.check_split(split)
     folder = ResultFolder.claim(out, [*STUDY_FILES, *FILES], overwrite=overwrite)
-    table = read_table(labels)
-    who, patients = (None if each is None else read_table(each) for each in (samples, clinical))
+    table, who, patients = read_table(labels), table_if_given(samples), table_if_given(clinical)
     baseline = Covariates.find(listed(covariates), [table, patients, who])
     sets = None if gene_sets is None else read_gene_sets(gene_sets)
     files = {path.stem: path for path in find_feature_files(listed(features))}
@@ -152,7 +154,8 @@ def fuse(
             f"no set of {gene_sets} holds a gene of the expression ({some(sources.genes, 2)}); "
             "name the genes alike in both"
         )
-    cohort, classes = _labelled(sources.cohort, table, target, listed(positive))
+    candidates = table if target else table.without(*listed(covariates))
+    cohort, classes = _labelled(sources.cohort, candidates, target, listed(positive))
     cohort = _equal_controls(cohort, classes, seed) if equal_controls else cohort
     outcomes = Outcomes.of(cohort.samples, [classes.labels[sample.patient] for sample in cohort.samples])
     splits = (
@@ -160,12 +163,14 @@ def fuse(
         if split == "folds"
         else repeated_splits(classes.name, outcomes, 5, seed)
     )
-    columns = choose_clinical(patients, listed(clinical_columns), classes, cohort.samples) if patients else []
+    wanted = listed(clinical_columns)
+    columns, barred = choose_clinical(patients, wanted, classes, cohort.samples) if patients else ([], [])
     for note in cohort.notes:
         log.info("%s", note)
 
     from slideomics.models.fusion import FusionSteps
     from slideomics.report.fusion import fusion_page
+    from slideomics.studies.fuse_genes import gene_tables
     from slideomics.studies.fuse_validation import FusionTrial
 
     trial = FusionTrial(
@@ -175,28 +180,27 @@ def fuse(
     model = trial.final_model(evidence)
     leaky = trial.as_published(splits) if as_published else None
     shown = [evidence, *filter(None, [leaky])]
+    page = fusion_page(evidence, leaky, found, model, cohort, repeated=split != "folds")
     result = FusionStudy(
         pl.concat((each.metrics for each in shown), how="vertical_relaxed"),
         pl.concat(each.predictions for each in shown),
         evidence.comparison,
-        fusion_page(evidence, leaky, found, model, cohort, repeated=split != "folds"),
+        replace(page, caveats=[*barred, *baseline.caveats, *page.caveats]),
         found.genes if found else None,
         found.sweep if found else None,
     )
-    tables = {**study_tables(result), **(trial.tables(found) if found else {})}
+    tables = study_tables(result) | (gene_tables(found) if found else {})
     write_results(folder, "fuse", settings, tables, result.page, model)
     return result
 
 
-def _check(seed: int, forests: int, genes: int, criterion: str, split: str, *, plain: bool) -> None:
+def _check(seed: int, forests: int, genes: int, criterion: str, split: str) -> None:
     check_seed(seed)
     check_choice("--criterion", criterion, Criterion)
     check_choice("--split", split, Splitting)
     for option, value, most in (("--forests", forests, MAX_FORESTS), ("--genes", genes, LISTED_GENES)):
         if not 1 <= value <= most:
             raise InputError(f"{option} must be from 1 to {most:,}, not {value}")
-    if split != "folds" and not plain:
-        raise InputError("--by-site and --permutations need cross-validation; drop --split")
 
 
 def _labelled(cohort: Cohort, table: Table, target: str | None, positive: list[str]) -> tuple[Cohort, Target]:

@@ -19,6 +19,7 @@ from slideomics.models.sources import SlideSource
 from slideomics.studies.feature_tables import cohort_of
 from slideomics.studies.fuse_inputs import Expression, clinical_values, shared_patients
 from slideomics.studies.options import MatrixSource
+from slideomics.studies.slide_inputs import read_slides
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +47,12 @@ class Sources:
         frozen: bool,
         trained: TrainingScale | None = None,
     ) -> "Sources":
-        logged, raw = (
-            None
-            if source is None
-            else Expression.read(source, samples, labels, counts=is_counts, trained=trained)
-            for source, is_counts in ((tpm, False), (counts, True))
-        )
+        logged = None if tpm is None else Expression.read(tpm, samples, labels, counts=False, trained=trained)
+        raw = None if counts is None else Expression.read(counts, samples, labels, counts=True)
         cohorts = {name: each.cohort for name, each in (("TPM", logged), ("Counts", raw)) if each}
         slides: dict[str, Patient] = {}
         source = None
         if files:
-            from slideomics.studies.slide_evidence import read_slides
-
             tumours = Cohort.of(files, None, samples, labels).tumour_slides(frozen=frozen)
             cohorts["Slides"], slides, source = read_slides(tumours, files, scales)
         if not cohorts:

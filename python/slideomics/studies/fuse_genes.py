@@ -26,6 +26,7 @@ from slideomics.models.gene_lists import (
 from slideomics.models.modalities import Modalities
 from slideomics.progress import log
 from slideomics.report.fusion_genes import GeneFindings
+from slideomics.studies.enrich import terms_of_lists
 
 FOREST, DESEQ = "forest", "deseq2"
 _FIGURES = ("n", "n_positive", "auroc", "auroc_sd", "auroc_low", "auroc_high", "accuracy", "f1")
@@ -98,6 +99,19 @@ class GeneStudy:
         return pl.DataFrame(
             {"gene": genes, "selector": selector, "rank": range(1, len(genes) + 1), **support}
         ).fill_nan(None)
+
+
+def gene_tables(found: GeneFindings) -> dict[str, pl.DataFrame]:
+    """Return the findings that have rows, by the name of their file."""
+    tables = {
+        "genes.tsv": found.genes,
+        "sweep.tsv": found.sweep,
+        "overlaps.tsv": found.overlaps,
+        "cohort_genes.tsv": found.cohort_genes,
+        "cohort_metrics.tsv": found.cohort_metrics,
+        "enrichment.tsv": terms_of_lists(found.classes, "list") if found.classes else None,
+    }
+    return {name: table for name, table in tables.items() if table is not None and len(table)}
 
 
 def _figures(results: Sequence[Validation[Any]], seed: int) -> pl.DataFrame:

@@ -13,14 +13,14 @@ from slideomics.cohort.labels import Target
 from slideomics.errors import InputError, count, some
 from slideomics.evaluation.protocol import Floats
 from slideomics.expression.ranking import Values
-from slideomics.expression.scale import Scale, on_log_scale, scale_of
+from slideomics.expression.scale import Scale, Survey
 from slideomics.expression.symbols import average_repeats
 from slideomics.expression.training_scale import TrainingScale
 from slideomics.files.matrices import Matrix, read_matrix
 from slideomics.files.tables import Table
 from slideomics.progress import log
-from slideomics.studies.leaks import decides, fault_of_name
-from slideomics.studies.methylmix_samples import listing_of, marked_normal, tumours_of
+from slideomics.studies.leaks import decides, fault_of_name, left_out
+from slideomics.studies.matrix_samples import listing_of, marked_normal, tumours_of
 from slideomics.studies.options import MatrixSource
 
 USUAL_CLINICAL = {
@@ -61,12 +61,17 @@ class Expression:
         rows = [row for row, name in enumerate(matrix.features) if not _NO_GENE.match(name)]
         matrix = matrix.take(rows, [matrix.samples.index(id) for id in cohort.ids])
         names = [re.sub(r"^(ENS[A-Z]*G\d+)\.\d+$", r"\1", name) for name in matrix.features]
-        matrix, scale = replace(matrix, features=names), None if counts else scale_of(matrix)
+        matrix, scale = replace(matrix, features=names), None
         if counts:
             _check_counts(matrix)
         else:
-            matrix, note = trained.apply(matrix) if trained else on_log_scale(matrix)
+            survey = Survey.of(matrix)
+            matrix, note = trained.apply(survey) if trained else survey.on_log_scale()
+            scale = survey.scale
             log.info("%s", note)
+        if gaps := int(np.isnan(matrix.values).sum()):
+            note = f"Took {count(gaps, 'missing value')} ({gaps / matrix.values.size:.2%}) as 0."
+            cohort = replace(cohort, notes=(*cohort.notes, note))
         matrix = average_repeats(replace(matrix, values=np.nan_to_num(matrix.values.astype(np.float32))))
         return cls(cohort, replace(matrix, values=matrix.values.round() if counts else matrix.values), scale)
 
@@ -112,12 +117,13 @@ def clinical_values(table: Table, columns: Sequence[Column], samples: Sequence[S
     return values_of(table, columns, [rows.get(sample.patient, []) for sample in samples])
 
 
-def clinical_columns(
+def choose_clinical(
     table: Table, wanted: Sequence[str], target: Target, samples: Sequence[Sample]
-) -> list[Column]:
-    """Take the columns named, or else the paper's four. None may give the target away."""
+) -> tuple[list[Column], list[str]]:
+    """Return the columns named, or else the paper's four, and a warning for each of those that is unfit."""
     usual = (table.column(name, *aliases) for name, aliases in USUAL_CLINICAL.items())
-    labels, columns = np.array([target.labels[sample.patient] for sample in samples]), []
+    labels = np.array([target.labels[sample.patient] for sample in samples])
+    columns, warnings = [], []
     for name in map(table.require, wanted) if wanted else filter(None, usual):
         column = Column.of(table, name)
         values = clinical_values(table, [column], samples)
@@ -132,14 +138,16 @@ def clinical_columns(
         if fault and wanted:
             raise InputError(f"{table.source}: column {name!r} {fault}; take it out of --clinical-columns")
         if fault:
-            log.warning("%s: leaving out %r, which %s", table.source, name, fault)
+            warnings.append(f"{table.source}: {left_out(name, fault)}")
         else:
             columns.append(column)
     if not columns:
+        for warning in warnings:
+            log.warning("%s", warning)
         raise InputError(
             f"{table.source} has none of {', '.join(USUAL_CLINICAL)} to use; name others with "
             "--clinical-columns. If it is a file from the GDC, give the table that `slideomics clinical` "
             "makes of it"
         )
     log.info("Clinical columns: %s", ", ".join(column.name for column in columns))
-    return columns
+    return columns, warnings

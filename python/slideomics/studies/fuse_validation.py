@@ -6,13 +6,12 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from slideomics.cohort.columns import Column
 from slideomics.cohort.labels import Target
 from slideomics.evaluation.evidence import Design, Evidence, weigh
 from slideomics.evaluation.folds import Split
-from slideomics.evaluation.loop import Validation, cross_validate
+from slideomics.evaluation.loop import cross_validate
 from slideomics.evaluation.protocol import Outcomes
 from slideomics.expression.training_scale import TrainingScale
 from slideomics.models.fusion import (
@@ -27,7 +26,6 @@ from slideomics.models.modalities import GENES, Modalities
 from slideomics.models.trained import Question, TrainingSet
 from slideomics.report.fusion_genes import GeneFindings
 from slideomics.studies.covariates import Covariates, baseline
-from slideomics.studies.enrich import terms_of_lists
 from slideomics.studies.fuse_data import Sources
 from slideomics.studies.fuse_genes import DESEQ, FOREST, GeneStudy
 
@@ -58,23 +56,10 @@ class FusionTrial:
         name, seed, sources = self.target.name, self.design.seed, self.sources
         values = covariates.values(sources.cohort.samples, name, self.outcomes.labels)
         fusions = self.steps.learners(self.data.given)
-        selectors = {FOREST: sources.genes} | (
-            {DESEQ: sources.counts.matrix.features} if deseq and sources.counts else {}
-        )
-        genes = (
-            GeneStudy(self.steps, selectors, pooled=len({*self.outcomes.cohorts} - {""}) > 1)
-            if sources.genes
-            else None
-        )
+        genes = self._gene_study(deseq) if sources.genes else None
         learners: dict[str, Any] = {**fusions, **(genes.learners() if genes else {})}
         results = {r.model: r for r in cross_validate(name, self.data, self.outcomes, learners, splits, seed)}
-        primary = dict([next(iter(fusions.items()))])
-
-        def again(shuffled: Outcomes) -> Validation[Any]:
-            return cross_validate(
-                name, self.data, shuffled, primary, self.design.splits(name, shuffled), seed
-            )[0]
-
+        again = self.design.validator(name, self.data, next(iter(fusions.values())))
         compared = [*map(results.__getitem__, fusions), *baseline(name, values, self.outcomes, splits, seed)]
         evidence = weigh(compared, self.outcomes, self.design, again)
         return evidence, genes.findings(results, self.data, self.outcomes, seed, sets) if genes else None
@@ -118,14 +103,8 @@ class FusionTrial:
         evidence = weigh(results, self.outcomes, self.design)
         return replace(evidence, metrics=evidence.metrics.with_columns(primary=False))
 
-    @staticmethod
-    def tables(found: GeneFindings) -> dict[str, pl.DataFrame]:
-        tables = {
-            "genes.tsv": found.genes,
-            "sweep.tsv": found.sweep,
-            "overlaps.tsv": found.overlaps,
-            "cohort_genes.tsv": found.cohort_genes,
-            "cohort_metrics.tsv": found.cohort_metrics,
-            "enrichment.tsv": terms_of_lists(found.classes, "list") if found.classes else None,
-        }
-        return {name: table for name, table in tables.items() if table is not None and len(table)}
+    def _gene_study(self, deseq: bool) -> GeneStudy:
+        names = {FOREST: self.sources.genes}
+        if deseq and self.sources.counts:
+            names[DESEQ] = self.sources.counts.matrix.features
+        return GeneStudy(self.steps, names, pooled=len({*self.outcomes.cohorts} - {""}) > 1)

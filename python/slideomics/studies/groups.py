@@ -1,6 +1,5 @@
 """DM values in; gene groups and each patient's labels out."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,18 +7,20 @@ import polars as pl
 
 from slideomics.cohort.aliquots import one_per_patient
 from slideomics.cohort.cohort import Cohort
-from slideomics.errors import InputError, count, some
+from slideomics.errors import InputError, count
 from slideomics.expression.enrichment import ENRICHR_BACKGROUND
 from slideomics.files import PathLike
 from slideomics.files.matrices import Matrix, read_matrix
 from slideomics.files.results import ResultFolder
 from slideomics.progress import log
 from slideomics.report.page import Page
+from slideomics.studies.beta_matrices import distinct_rows
 from slideomics.studies.enrich import load_gene_sets, terms_of_lists
 from slideomics.studies.options import Background, MatrixSource, check_seed
 from slideomics.studies.study_files import write_results
 
 MIN_PATIENTS = 4
+MOST_COMPONENTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +102,7 @@ def _by_patient(matrix: Matrix) -> tuple[Matrix, list[str]]:
             f"{matrix.source} has primary tumours of {count(len(patients), 'patient')}; "
             f"at least {MIN_PATIENTS} are needed"
         )
-    if repeated := [gene for gene, times in Counter(matrix.features).items() if times > 1]:
-        raise InputError(f"{matrix.source} has more than one row for {some(repeated)}; keep one of each")
+    distinct_rows(matrix)
     column_of = {sample: column for column, sample in enumerate(matrix.samples)}
     rows = sorted(range(len(matrix.features)), key=matrix.features.__getitem__)
     matrix = matrix.take(rows, [column_of[sample.id.text] for (sample,) in patients.values()])
@@ -115,9 +115,9 @@ def _by_patient(matrix: Matrix) -> tuple[Matrix, list[str]]:
             f"{'missing' if np.isnan(value) else f'{value:g}'}, and a DM value is a number from -1 to 1; "
             "give MethylMix's DM values"
         )
-    if matrix.values.min() > 0:
+    # Without normals, DM values are above zero too, but a gene has one for each of its few components.
+    if matrix.values.min() > 0 and any(len(np.unique(row)) > MOST_COMPONENTS for row in matrix.values):
         log.warning(
-            "%s has no DM value of zero or below. Unless MethylMix ran without normals, it holds betas",
-            matrix.source,
+            "%s has no value of zero or below, so it seems to hold betas and not DM values", matrix.source
         )
     return replace(matrix, samples=list(patients)), list(cohort.notes)

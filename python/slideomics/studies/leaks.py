@@ -4,12 +4,11 @@ import math
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slideomics.cohort.labels import FEW_CLASSES
 from slideomics.cohort.stages import stage_letter
 from slideomics.evaluation.metrics import auroc
-from slideomics.evaluation.protocol import Floats
+from slideomics.evaluation.protocol import Floats, Labels
 from slideomics.gdc.clinical import fields
 
 _METASTASIS = re.compile(r"metasta|distant|(?<![a-z])(m1|mets?|dm)(?![a-z])", re.IGNORECASE)
@@ -48,7 +47,7 @@ def fault_of_name(name: str, target: str, *, clinical: bool = True) -> str | Non
     return None
 
 
-def recodes(values: Floats, labels: NDArray[np.int64], among: int = 1) -> bool:
+def recodes(values: Floats, labels: Labels, among: int = 1) -> bool:
     """Whether a column is the target in other words: a few values, or its gaps, give every label.
 
     It must be too exact to be chance, for one of `among` columns.
@@ -58,7 +57,7 @@ def recodes(values: Floats, labels: NDArray[np.int64], among: int = 1) -> bool:
     return decides(values if few else np.c_[missing].astype(float), labels, among)
 
 
-def decides(values: Floats, labels: NDArray[np.int64], among: int | None = None) -> bool:
+def decides(values: Floats, labels: Labels, among: int | None = None) -> bool:
     """Whether a column parts the classes without a mistake: by its values, its gaps, or both."""
     missing = np.isnan(values).any(1)
     if values.shape[1] == 1:
@@ -78,7 +77,7 @@ def decides(values: Floats, labels: NDArray[np.int64], among: int | None = None)
     )
 
 
-def _parts(scores: Floats, labels: NDArray[np.int64], among: int | None) -> bool:
+def _parts(scores: Floats, labels: Labels, among: int | None) -> bool:
     fewer = int(min(labels.sum(), (1 - labels).sum()))
     if among is None:
         enough = len(labels) >= _FEWEST_TO_JUDGE and fewer >= 5
@@ -91,9 +90,7 @@ def left_out(name: str, fault: str) -> str:
     return f"Left out the column {name!r}, which {fault}."
 
 
-def judge(
-    name: str, values: Floats, target: str, labels: NDArray[np.int64], among: int = 1
-) -> tuple[bool, str | None]:
+def judge(name: str, values: Floats, target: str, labels: Labels, among: int = 1) -> tuple[bool, str | None]:
     """Return whether to keep a column, and any warning. A measurement stays: it may be a true marker."""
     if not (decides(values, labels) or decides(values, labels, among)):
         return True, None

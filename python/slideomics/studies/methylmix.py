@@ -9,14 +9,13 @@ from slideomics.errors import InputError, some
 from slideomics.files import PathLike
 from slideomics.files.matrices import Matrix
 from slideomics.files.results import ResultFolder
-from slideomics.files.tables import read_table
 from slideomics.methylation.annotation import probes_of_genes, read_annotation, read_excluded
 from slideomics.methylation.drivers import find_drivers, symbol_of
 from slideomics.methylation.probe_clusters import cluster_probes
 from slideomics.report.page import Page
 from slideomics.studies.methylmix_inputs import NORMALS, TUMOURS, Preparation
 from slideomics.studies.methylmix_samples import expression_columns
-from slideomics.studies.options import MatrixSource, TableSource
+from slideomics.studies.options import MatrixSource, TableSource, table_if_given
 from slideomics.studies.study_files import write_results
 
 FILES = (
@@ -88,8 +87,7 @@ def methylmix(
     if no_normal and normal is not None:
         raise InputError("--normal and --no-normal contradict each other; give one")
     folder = ResultFolder.claim(out, FILES, overwrite=overwrite)
-    who, batch_table = (None if table is None else read_table(table) for table in (samples, batches))
-    prepare = Preparation(who, batch_table)
+    prepare = Preparation(table_if_given(samples), table_if_given(batches))
     excluded = [] if exclude_probes is None else read_excluded(exclude_probes)
     probes = None if annotation is None else read_annotation(annotation)
     levels = prepare.expression(expression)

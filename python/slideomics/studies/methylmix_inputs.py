@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from slideomics.cohort.cohort import Cohort
 from slideomics.errors import InputError, count, some
-from slideomics.expression.scale import on_log_scale
+from slideomics.expression.scale import Survey
 from slideomics.expression.symbols import average_repeats, by_symbol
 from slideomics.files.in_place import keep_rows, keep_samples, split_samples
 from slideomics.files.matrices import Matrix, read_matrix
@@ -20,11 +21,17 @@ from slideomics.methylation.drivers import symbol_of
 from slideomics.methylation.imputation import impute
 from slideomics.methylation.missing import row_gaps, sample_gaps
 from slideomics.progress import log
-from slideomics.studies import methylmix_samples as people
 from slideomics.studies.beta_matrices import read_betas
-from slideomics.studies.methylmix_samples import MAX_BETA_GAPS
+from slideomics.studies.matrix_samples import MAX_SAMPLE_GAPS, marked_normal, normals_of, tumours_of
+from slideomics.studies.methylmix_samples import (
+    batches_of,
+    check_normals,
+    expression_columns,
+    in_batches_of_at_least,
+)
 from slideomics.studies.options import MatrixSource
 
+MAX_PROBE_GAPS = 0.2
 MAX_GENE_GAPS = 0.3
 MAX_EXPRESSION_SAMPLE_GAPS = 0.1
 TUMOURS, NORMALS, EXPRESSION = "Tumours", "Normals", "Expression"
@@ -61,10 +68,8 @@ class Preparation:
     def expression(self, source: MatrixSource) -> Matrix:
         """Return logged expression with a row a symbol, a column a patient's tumour, and no gaps."""
         matrix = by_symbol(_own(source))
-        if normals := people.marked_normal(matrix.samples, self.who):
-            self.note(f"{EXPRESSION}: Left out {count(len(normals), 'normal')}: {some(sorted(normals))}.")
-        matrix = keep_samples(matrix, self._tumours(EXPRESSION, matrix, normals))
-        matrix, scale = on_log_scale(matrix)
+        matrix = self._only_tumours(EXPRESSION, matrix)
+        matrix, scale = Survey.of(matrix).on_log_scale()
         self.note(scale)
         named = np.array(matrix.features) != ""
         complete = row_gaps(matrix.values) <= MAX_GENE_GAPS
@@ -87,17 +92,17 @@ class Preparation:
     ) -> dict[str, Matrix]:
         """Return the tumours and, unless told not to, the normals: one of each a patient."""
         matrix = _own(tumour, read_betas)
-        marked = people.marked_normal(matrix.samples, self.who)
         if no_normal:
-            return {TUMOURS: keep_samples(matrix, self._tumours(TUMOURS, matrix, marked))}
+            return {TUMOURS: self._only_tumours(TUMOURS, matrix)}
+        marked = marked_normal(matrix.samples, self.who)
         outside = matrix if normal is None else _own(normal, read_betas)
         if normal is not None:
             marked |= _in_both(matrix, outside)
         tumours = self._tumours(TUMOURS, matrix, marked)
         normals = self._chosen(
-            NORMALS, people.normals_of(outside, marked if normal is None else outside.samples, self.who)
+            NORMALS, normals_of(outside, marked if normal is None else outside.samples, self.who)
         )
-        people.check_normals(len(normals), outside.source)
+        check_normals(len(normals), outside.source)
         if normal is None:
             return dict(zip((TUMOURS, NORMALS), split_samples(matrix, tumours, normals), strict=True))
         self.caveats.append(
@@ -108,8 +113,8 @@ class Preparation:
 
     def check(self, tumours: Matrix, expression: Matrix) -> None:
         """Refuse ids that do not join before the long steps."""
-        people.expression_columns(tumours, expression, self.patient_of)
-        if self.batches and not people.batches_of(tumours.samples, self.batches, self.patient_of):
+        expression_columns(tumours, expression, self.patient_of)
+        if self.batches and not batches_of(tumours.samples, self.batches, self.patient_of):
             raise InputError(
                 f"{self.batches.source} gives a batch to none of the tumours ({some(tumours.samples, 2)}); "
                 "it needs a column `sample` or `patient` with their ids"
@@ -133,12 +138,12 @@ class Preparation:
             rows = self._count("Also in the normals", rows.filter(shared))
         probes = rows["probe"].sort().to_list()
         betas = {
-            kind: self._complete_samples(kind, _keep_named(matrix, probes), MAX_BETA_GAPS)
+            kind: self._complete_samples(kind, _keep_named(matrix, probes), MAX_SAMPLE_GAPS)
             for kind, matrix in betas.items()
         }
         for kind, matrix in betas.items():
-            complete = pl.Series(probes).filter(row_gaps(matrix.values) <= MAX_BETA_GAPS)
-            step = f"At most {MAX_BETA_GAPS:.0%} missing in {kind.lower()}"
+            complete = pl.Series(probes).filter(row_gaps(matrix.values) <= MAX_PROBE_GAPS)
+            step = f"At most {MAX_PROBE_GAPS:.0%} missing in {kind.lower()}"
             rows = self._count(step, rows.filter(pl.col("probe").is_in(complete.implode())))
         probes = rows["probe"].sort().to_list()
         return {kind: _keep_named(matrix, probes) for kind, matrix in betas.items()}, rows
@@ -164,9 +169,14 @@ class Preparation:
         return list(chosen)
 
     def _tumours(self, kind: str, matrix: Matrix, normals: set[str]) -> list[str]:
-        if tumours := self._chosen(kind, people.tumours_of(matrix, normals, self.who)):
+        if tumours := self._chosen(kind, tumours_of(matrix, normals, self.who)):
             return tumours
         raise InputError(f"{matrix.source} has no primary tumours, by its barcodes")
+
+    def _only_tumours(self, kind: str, matrix: Matrix) -> Matrix:
+        if normals := marked_normal(matrix.samples, self.who):
+            self.note(f"{kind}: Left out {count(len(normals), 'normal')}: {some(sorted(normals))}.")
+        return keep_samples(matrix, self._tumours(kind, matrix, normals))
 
     def _keep(self, kind: str, matrix: Matrix, kept: list[str], reason: str) -> Matrix:
         if not kept:
@@ -174,13 +184,11 @@ class Preparation:
         if gone := sorted(set(matrix.samples).difference(kept)):
             self.note(f"{kind}: Left out {count(len(gone), 'sample')} {reason}: {some(gone)}.")
         if kind == NORMALS:
-            people.check_normals(len(kept), matrix.source)
+            check_normals(len(kept), matrix.source)
         return keep_samples(matrix, kept)
 
     def _complete_samples(self, kind: str, matrix: Matrix, limit: float) -> Matrix:
-        kept = [
-            s for s, gaps in zip(matrix.samples, sample_gaps(matrix.values), strict=True) if gaps <= limit
-        ]
+        kept = list(compress(matrix.samples, sample_gaps(matrix.values) <= limit))
         return self._keep(kind, matrix, kept, f"over {limit:.0%} missing")
 
     def _filled_and_corrected(self, kind: str, matrix: Matrix) -> Matrix:
@@ -189,9 +197,7 @@ class Preparation:
         if self.batches is None:
             return matrix
         size = _MIN_BATCH[kind]
-        batches = people.in_batches_of_at_least(
-            size, people.batches_of(matrix.samples, self.batches, self.patient_of)
-        )
+        batches = in_batches_of_at_least(size, batches_of(matrix.samples, self.batches, self.patient_of))
         number = len(set(batches.values()))
         # Correction is not worth half of the samples.
         if number < 2 or len(batches) < len(matrix.samples) / 2:

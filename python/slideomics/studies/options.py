@@ -1,4 +1,4 @@
-"""The types of options that several commands share."""
+"""The types of options that several commands share, and their checks."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import polars as pl
 from cyclopts import Parameter
 
 from slideomics.errors import InputError
+from slideomics.files.tables import Table, read_table
 
 # Python callers may pass data that they hold. The command line parses by these types, and has only names.
 if TYPE_CHECKING:
@@ -34,9 +35,12 @@ else:
 
 def listed(given: Any) -> list[Any]:
     """Let Python callers give one value where a command takes several."""
-    return (
-        list(given) if isinstance(given, Iterable) and not isinstance(given, str | pl.DataFrame) else [given]
-    )
+    several = isinstance(given, Iterable) and not isinstance(given, str | pl.DataFrame)
+    return list(given) if several else [given]
+
+
+def table_if_given(source: TableSource | None) -> Table | None:
+    return None if source is None else read_table(source)
 
 
 def check_seed(seed: int) -> None:

@@ -17,17 +17,24 @@ from slideomics.expression.enrichment import Enrichment, GeneSets
 from slideomics.files import PathLike
 from slideomics.files.lists import read_gene_sets
 from slideomics.files.results import ResultFolder
-from slideomics.files.tables import read_geo_samples, read_table
+from slideomics.files.tables import read_geo_samples
 from slideomics.methylation.packed import MAX_MISSING, Betas, Packed, missing_shares
 from slideomics.methylation.site_trees import PANEL_SITES, Entropy, Selection
-from slideomics.models.panel import LAYERS, PanelLearner, PanelSteps
-from slideomics.models.panel_model import PanelModel
+from slideomics.models.panel import LAYERS, PanelLearner, PanelModel, PanelSteps
 from slideomics.models.trained import Question, TrainingSet
 from slideomics.progress import log
 from slideomics.studies.beta_matrices import read_betas
 from slideomics.studies.covariates import Covariates
 from slideomics.studies.enrich import terms_table
-from slideomics.studies.options import MatrixSource, Names, TableSource, check_choice, check_seed, listed
+from slideomics.studies.options import (
+    MatrixSource,
+    Names,
+    TableSource,
+    check_choice,
+    check_seed,
+    listed,
+    table_if_given,
+)
 from slideomics.studies.panel_inputs import SiteRules, labelled_samples
 from slideomics.studies.study_files import STUDY_FILES, Study, study_tables, write_results
 
@@ -117,16 +124,15 @@ def panel(
     check_choice("--entropy", entropy, Entropy)
     if not 1 <= size <= MAX_PANEL_SITES:
         raise InputError(f"--size must be from 1 to {MAX_PANEL_SITES}, not {size}")
-    if split != "folds" and (by_site or permutations):
-        raise InputError("--by-site and --permutations need cross-validation; drop --split")
     design = Design(folds, by_site, permutations, seed)
+    design.check_split(split)
     files = [*STUDY_FILES, "panel.tsv", "stability.tsv", "enrichment.tsv"]
     folder = ResultFolder.claim(out, files, overwrite=overwrite)
     rules = SiteRules.read(annotation, exclude_probes, sites)
     sets = None if gene_sets is None else read_gene_sets(gene_sets)
     if sets and (rules.annotation is None or not rules.annotation["gene"].count()):
         raise InputError("--gene-sets needs each site's gene; give an --annotation that has them")
-    label_table, sample_table = (None if table is None else read_table(table) for table in (labels, samples))
+    label_table, sample_table = table_if_given(labels), table_if_given(samples)
     series = read_geo_samples(Path(beta_matrix)) if isinstance(beta_matrix, PathLike) else None
     baseline = Covariates.find(listed(covariates), [label_table, sample_table, series])
     label_table = label_table and label_table.without(*listed(covariates))
@@ -151,10 +157,8 @@ def panel(
     checked = validate_panel(
         classes.name, cohort, betas, outcomes, steps, clinical, design, once=split != "folds"
     )
-    final, packed = (
-        PanelLearner(steps, LAYERS[0]).fit(betas, outcomes, seed),
-        steps.packed.fit(betas, outcomes, seed),
-    )
+    final = PanelLearner(steps, LAYERS[0]).fit(betas, outcomes, seed)
+    packed = steps.packed.fit(betas, outcomes, seed)
     chosen, stability = _site_tables(described, packed, outcomes, final.selection, checked.selections)
     enriched = _enrichment(chosen, described.filter(~np.isnan(packed.means)), sets) if sets else None
     model = final.net and PanelModel(
@@ -170,6 +174,7 @@ def panel(
         classes, packed, outcomes.labels[packed.kept], components, chosen, size, enriched
     )
     page = panel_page(checked, findings, cohort, notes, has_locations=rules.has_locations)
+    page = replace(page, caveats=[*baseline.caveats, *page.caveats])
     evidence = checked.evidence
     result = PanelStudy(
         evidence.metrics, checked.predictions, evidence.comparison, page, chosen.drop("site"), stability

@@ -34,22 +34,16 @@ def labelled_samples(
     tables = [table for table in (labels, series) if table]
     cohort = Cohort.of(sorted(ids), samples, *(table.without(*filter(None, [target])) for table in tables))
     if tables:
-        chosen, reason = (
-            _by_table(cohort, tables[0], target, positive, any_kind=bool(labels)),
-            f"with no label in {tables[0].source}",
-        )
+        chosen = _by_table(cohort, tables[0], target, positive, any_kind=bool(labels))
+        reason = f"with no label in {tables[0].source}"
     elif target or positive:
         raise InputError("--target and --positive choose from a table; give it with --labels")
     else:
-        chosen, reason = (
-            _by_barcode(cohort),
-            "whose barcode is neither a primary tumour's nor a matching normal's",
-        )
+        chosen = _by_barcode(cohort)
+        reason = "whose barcode is neither a primary tumour's nor a matching normal's"
     cohort = cohort.without([s for s in cohort.samples if s.id.text not in chosen.labels], "sample", reason)
-    if (
-        len({chosen.labels[s.id.text] for s in cohort.samples if s.id.code and s.id.may_be_primary_tumour})
-        == 2
-    ):
+    tumours = (s for s in cohort.samples if s.id.code and s.id.may_be_primary_tumour)
+    if len({chosen.labels[s.id.text] for s in tumours}) == 2:
         # The classes are kinds of tumour, which tables of samples repeat on the rows of a patient's normals.
         cohort = cohort.primary_tumours("sample")
     cohort = paired_by_title(cohort, tables)

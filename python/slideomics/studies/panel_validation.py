@@ -40,13 +40,8 @@ def validate_panel(
         splits = design.splits(target, outcomes)
     held_out = cross_validate(target, betas, outcomes, learners, splits, seed)
     held_out += baseline(target, covariates, outcomes, splits, seed)
-
-    def validate(shuffled: Outcomes) -> Validation[Any]:
-        primary = {PRIMARY: learners[PRIMARY]}
-        return cross_validate(target, betas, shuffled, primary, design.splits(target, shuffled), seed)[0]
-
     tested = [result.where(np.isin(result.rows, test)) for result in held_out] if once else held_out
-    evidence = weigh(tested, outcomes, design, validate)
+    evidence = weigh(tested, outcomes, design, design.validator(target, betas, learners[PRIMARY]))
     metrics = evidence.metrics.hstack(
         pl.DataFrame([_rates(result, betas) for result in tested]).fill_nan(None)
     )

@@ -10,8 +10,7 @@ from slideomics.evaluation.conformal import ERROR_RATE, check_error_rate
 from slideomics.files import PathLike
 from slideomics.files.results import ResultFolder
 from slideomics.files.saved_models import load_model
-from slideomics.files.tables import read_table
-from slideomics.studies.options import InputSource, MatrixSource, Paths, TableSource, listed
+from slideomics.studies.options import InputSource, MatrixSource, Paths, TableSource, listed, table_if_given
 from slideomics.studies.study_files import Prediction, Request
 
 FILES = ("predictions.tsv", "metrics.tsv", "patch_scores.parquet", "heatmaps")
@@ -97,8 +96,7 @@ def predict(
     if saved.kind != "fuse" and not given:
         raise InputError("nothing to predict: name files or folders after the model")
     folder = ResultFolder.claim(out, FILES, overwrite=overwrite)
-    sample_table, label_table = (None if table is None else read_table(table) for table in (samples, labels))
-    request = Request(folder, sample_table, label_table, error_rate, settings)
+    request = Request(folder, table_if_given(samples), table_if_given(labels), error_rate, settings)
     if saved.kind == "panel":
         from slideomics.studies.predict_panel import predict_panel
 

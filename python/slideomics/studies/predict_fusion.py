@@ -14,7 +14,7 @@ from slideomics.report.fusion import about_fusion
 from slideomics.studies.answers import Answers, empty_columns
 from slideomics.studies.fuse_data import Sources
 from slideomics.studies.options import MatrixSource, TableSource
-from slideomics.studies.predict_slides import feature_files, find_inputs
+from slideomics.studies.slide_inputs import feature_files, find_inputs
 from slideomics.studies.study_files import Prediction, Request
 
 
@@ -54,9 +54,7 @@ def predict_fusion(
         )
         if not files:
             raise InputError("no slide has a patch to score")
-    tpm, counts = (
-        given if needs[option][0] else None for option, given in (("--tpm", tpm), ("--counts", counts))
-    )
+    tpm, counts = (None, counts) if of_counts else (tpm if model.genes else None, None)
     sources = Sources.read(
         tpm, counts, files, scales, table, request.samples, request.labels, frozen=frozen, trained=model.scale
     )

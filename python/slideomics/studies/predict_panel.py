@@ -21,8 +21,7 @@ from slideomics.gdc.beta_files import read_beta_file
 from slideomics.gdc.downloads import find_files
 from slideomics.gdc.layouts import identify
 from slideomics.gdc.sample_names import NamedFile, name_files
-from slideomics.models.panel import NO_CALL, PRIMARY, judge
-from slideomics.models.panel_model import PanelModel
+from slideomics.models.panel import NO_CALL, PRIMARY, PanelModel, judge
 from slideomics.report.page import Section
 from slideomics.studies.answers import Answers
 from slideomics.studies.beta_matrices import check_scale, read_sites

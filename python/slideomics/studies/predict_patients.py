@@ -22,7 +22,7 @@ def predict_patients(
     saved: SavedModel, inputs: Sequence[Any], request: Request, slide_options: Mapping[str, Any]
 ) -> Prediction:
     if saved.tree["name"] in PRESETS:
-        from slideomics.models import ensemble  # noqa: F401 (its classes are stored)
+        from slideomics.models import trained_networks  # noqa: F401 (its classes are stored)
 
     model: TrainedModel = saved.restore()
     if not isinstance(model.source, TableSource):

@@ -18,20 +18,14 @@ from slideomics.files.results import file_name
 from slideomics.files.tables import write_table
 from slideomics.models.patients import Patient, StoredSlide, as_array
 from slideomics.models.presets import PRESETS
-from slideomics.models.sources import SlideSource
 from slideomics.models.trained import Answerer, TrainedModel
 from slideomics.report.heatmaps import Heatmap
 from slideomics.report.page import Picture
 from slideomics.report.training import about_model, heatmap_section
 from slideomics.slides.feature_file import read_features
-from slideomics.slides.feature_search import features_under
-from slideomics.slides.foreign_features import MissingScaleError
-from slideomics.slides.inputs import find_files
-from slideomics.slides.slide import SLIDE_SUFFIXES, slide_id
-from slideomics.slides.stated_scales import stated_scales
 from slideomics.studies.answers import Answers
-from slideomics.studies.extract import extract
-from slideomics.studies.slide_evidence import heatmap_png, patch_table
+from slideomics.studies.patch_scores import heatmap_png, patch_table
+from slideomics.studies.slide_inputs import feature_files, find_inputs
 from slideomics.studies.study_files import Prediction, Request, announce
 
 HEATMAPS_IN_REPORT = 6
@@ -98,69 +92,12 @@ def predict_slides(
     return prediction
 
 
-def find_inputs(inputs: Sequence[PathLike], source: SlideSource) -> dict[str, Path]:
-    # A model of other tools' features takes no slides, and they leave pictures and coordinates beside them.
-    inputs = inputs if source.recipe else features_under(inputs)
-    return find_files(inputs, (".h5", *SLIDE_SUFFIXES), _id, "slide or feature file")
-
-
-def feature_files(
-    paths: Mapping[str, Path], source: SlideSource, out: Path, extracting: Mapping[str, Any]
-) -> tuple[dict[str, Path], dict[str, float], list[str]]:
-    """Check feature files and extract slides. Return the files with patches, scales, and failed ids."""
-    given = {id: path for id, path in paths.items() if path.suffix.lower() == ".h5"}
-    scales = stated_scales(extracting["slide_mpp"], given) if given else {}
-    files, failed = _usable(given, scales, source)
-    if slides := [path for id, path in paths.items() if id not in given]:
-        if (recipe := source.recipe) is None:
-            raise InputError(
-                "`extract` did not make the model's training features, so it cannot take slides; "
-                "give it feature files made the same way"
-            )
-        if recipe.in_regions != bool(extracting["regions"]):
-            how = (
-                "within regions, so give --regions"
-                if recipe.in_regions
-                else "on whole slides, so drop --regions"
-            )
-            raise InputError(f"the model was trained {how}")
-        options = recipe.options() | {name: value for name, value in extracting.items() if value is not None}
-        extraction = extract(*slides, out=out, **options)
-        files |= {path.stem: path for path in extraction.files}
-        failed += extraction.failed
-    return files, scales, failed
-
-
 def _move(model: TrainedModel, device: str | None) -> None:
     if model.name in PRESETS:
         from slideomics.slides.device import choose_device
 
         for fit in (fit for answerer in model.answerers for fit in answerer.fits):
             fit.on(choose_device(device))
-
-
-def _id(path: Path) -> str:
-    return path.stem if path.suffix.lower() == ".h5" else slide_id(path)
-
-
-def _usable(
-    files: Mapping[str, Path], scales: Mapping[str, float], source: SlideSource
-) -> tuple[dict[str, Path], list[str]]:
-    """Return the feature files that hold patches, and the ids of those that cannot be read."""
-    usable, failed = {}, []
-    for id, file in files.items():
-        try:
-            slide = read_features(file, scales.get(id))
-        except MissingScaleError:
-            raise
-        except InputError as error:
-            progress.log.warning("%s", error)
-            failed.append(id)
-            continue
-        if len(slide.features):
-            source.check(StoredSlide.of(slide))
-            usable[id] = file
-    return usable, failed
 
 
 def _heatmap_name(slide: str, target: str) -> str:

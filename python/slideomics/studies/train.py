@@ -27,7 +27,8 @@ from slideomics.slides.feature_search import find_feature_files
 from slideomics.slides.stated_scales import stated_scales
 from slideomics.studies import feature_tables
 from slideomics.studies.covariates import Covariates
-from slideomics.studies.options import FeatureSources, Names, TableSource, check_seed, listed
+from slideomics.studies.options import FeatureSources, Names, TableSource, check_seed, listed, table_if_given
+from slideomics.studies.slide_inputs import read_slides
 from slideomics.studies.study_files import STUDY_FILES, Study, study_tables, write_results
 from slideomics.studies.train_validation import (
     TISSUE_AREA,
@@ -123,7 +124,7 @@ def train(
     if epochs < 1:
         raise InputError(f"--epochs must be at least 1, not {epochs}")
     folder = ResultFolder.claim(out, [*STUDY_FILES, "patch_scores.parquet"], overwrite=overwrite)
-    table, who = read_table(labels), None if samples is None else read_table(samples)
+    table, who = read_table(labels), table_if_given(samples)
     files = {path.stem: path for path in find_feature_files(given)} if of_slides else {}
     tables = [] if of_slides else [feature_tables.read_feature_table(each) for each in given]
     baseline = Covariates.find(listed(covariates), [table, who, *tables], [TISSUE_AREA] if of_slides else [])
@@ -139,7 +140,6 @@ def train(
     _check_sizes(cohort, targets, design)
 
     from slideomics.report.training import training_page
-    from slideomics.studies.slide_evidence import read_slides
 
     source: sources.SlideSource | sources.TableSource
     leaks: list[str] = []
@@ -172,12 +172,12 @@ def train(
         pl.concat((each.metrics for each in evidence), how="vertical_relaxed"),
         pl.concat(each.predictions for each in evidence),
         pl.concat(each.comparison for each in evidence),
-        training_page(evidence, final, cohort, examples, leaks),
+        training_page(evidence, final, cohort, examples, [*leaks, *baseline.caveats]),
         patch_tables,
     )
-    written = study_tables(result) | (
-        {"patch_scores.parquet": pl.concat(patch_tables)} if patch_tables else {}
-    )
+    written: dict[str, pl.DataFrame | pl.LazyFrame] = {**study_tables(result)}
+    if patch_tables:
+        written["patch_scores.parquet"] = pl.concat(patch_tables)
     write_results(folder, "train", settings, written, result.page, final)
     checkpoints.discard()
     return result
@@ -187,7 +187,7 @@ def _keep(
     target: Target, evidence: Evidence, patients: Patients, files: Mapping[str, Path]
 ) -> tuple[Answerer, dict[str, bytes], list[pl.LazyFrame]]:
     """Return the primary model as it is saved, its example heatmaps, and all models' patch scores."""
-    from slideomics.studies.slide_evidence import example_heatmaps, out_of_fold_patches, patch_table
+    from slideomics.studies.patch_scores import example_heatmaps, out_of_fold_patches, patch_table
 
     primary = evidence.results[0]
     answerer, heatmaps, tables = Answerer(Question.of(target, evidence), primary.fitted, None), {}, []

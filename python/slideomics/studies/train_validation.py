@@ -36,24 +36,22 @@ def check_models(names: Sequence[str], *, slides: bool) -> None:
 def choose_models(names: Sequence[str], example: Patient) -> list[str]:
     """Fill in the default and "all". Networks suit an encoder's features, and not measurements of nuclei."""
     suited = [*(PRESETS if example.slides and example.nuclei is None else ()), *CLASSICAL]
-    return (
-        list(dict.fromkeys(each for name in names for each in (suited if name == "all" else [name])))
-        or suited[:1]
-    )
+    chosen = (each for name in names for each in (suited if name == "all" else [name]))
+    return list(dict.fromkeys(chosen)) or suited[:1]
 
 
 def learners_of(
     names: Sequence[str], example: Patient, epochs: int, device: str | None
 ) -> dict[str, Estimator[Patients, Any]]:
-    types = Shared(NuclearTypes.fit)
+    types, linear = Shared(NuclearTypes.fit), Shared(MeanModel.fit)
 
     def learner(name: str) -> Estimator[Patients, Any]:
         if name in PRESETS:
             from slideomics.models.training import NetworkLearner
             from slideomics.slides.device import choose_device
 
-            return NetworkLearner(PRESETS[name], epochs, choose_device(device))
-        return MeanModel if name == "linear" and example.slides else SummaryLearner(name, types)
+            return NetworkLearner(PRESETS[name], epochs, choose_device(device), linear)
+        return linear if name == "linear" and example.slides else SummaryLearner(name, types)
 
     return {name: learner(name) for name in names}
 
@@ -83,9 +81,8 @@ class Trial:
         }
         common = self._jointly(targets, joint) if joint else []
         for column, target in enumerate(targets):
-            yield self._weigh(
-                target, values[column], [_of_target(result, column, target) for result in common]
-            )
+            own = [_of_target(result, column, target) for result in common]
+            yield self._weigh(target, values[column], own)
 
     def _weigh(
         self, target: Target, covariates: Floats, joint: list[Validation[Any]]
@@ -95,18 +92,11 @@ class Trial:
         splits = splits_of(joint[0].folds) if joint else self.design.splits(name, outcomes)
         done = {result.model: result for result in joint}
         single = {model: learner for model, learner in self.learners.items() if model not in done}
-        done |= {
-            r.model: r for r in cross_validate(name, inputs, outcomes, single, splits, seed, self.checkpoints)
-        }
+        for result in cross_validate(name, inputs, outcomes, single, splits, seed, self.checkpoints):
+            done[result.model] = result
         results = [*map(done.__getitem__, self.learners), *baseline(name, covariates, outcomes, splits, seed)]
-        primary = {results[0].model: self.learners[results[0].model]}
-
-        def validate(shuffled: Outcomes) -> Validation[Any]:
-            return cross_validate(name, inputs, shuffled, primary, self.design.splits(name, shuffled), seed)[
-                0
-            ]
-
-        return inputs, weigh(results, outcomes, self.design, validate)
+        again = self.design.validator(name, inputs, self.learners[results[0].model])
+        return inputs, weigh(results, outcomes, self.design, again)
 
     def _jointly(
         self, targets: Sequence[Target], learners: Mapping[str, Estimator[Patients, Any]]

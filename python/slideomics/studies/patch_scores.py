@@ -1,4 +1,4 @@
-"""What `train` and `predict` share: reading a cohort's slides, and showing their patch scores."""
+"""Patch scores as `train` and `predict` show them: in a table, and as heatmaps."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,43 +6,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.special import expit
 
-from slideomics.cohort.cohort import Cohort
 from slideomics.errors import InputError
 from slideomics.evaluation.loop import Validation
-from slideomics.evaluation.protocol import Floats
-from slideomics.models.patients import Patient, Patients, StoredSlide
-from slideomics.models.sources import SlideSource
+from slideomics.evaluation.protocol import Floats, Labels
+from slideomics.models.patients import Patients
 from slideomics.models.trained import Answerer
-from slideomics.progress import task
 from slideomics.report.heatmaps import REGION_PX, Heatmap, Pixels
-from slideomics.slides.feature_file import read_features, read_header, read_overview
+from slideomics.slides.feature_file import read_header, read_overview
 from slideomics.slides.jobs import fingerprint
 from slideomics.slides.slide import Slide
-
-HELD_BYTES = 2 << 30
-"""The features of a cohort whose files are larger stay on disk."""
-
-
-def read_slides(
-    cohort: Cohort, files: Mapping[str, Path], scales: Mapping[str, float]
-) -> tuple[Cohort, dict[str, Patient], SlideSource]:
-    """Read the cohort's feature files, and leave out those with no patch."""
-    held = sum(files[id].stat().st_size for id in cohort.ids) <= HELD_BYTES
-    slides = {}
-    with task("Reading features", len(cohort.ids)) as advance:
-        for id in cohort.ids:
-            if len((slide := read_features(files[id], scales.get(id))).features):
-                slides[id] = StoredSlide.of(slide, None if held else files[id])
-            advance(1)
-    if not slides:
-        raise InputError("none of the feature files holds a patch")
-    source = SlideSource.of(list(slides.values()))
-    cohort = cohort.without([s for s in cohort.samples if s.id.text not in slides], "slide", "with no patch")
-    groups = cohort.by_patient().items()
-    return cohort, {name: Patient.of(name, [slides[s.id.text] for s in own]) for name, own in groups}, source
 
 
 def out_of_fold_patches(result: Validation[Any], patients: Patients) -> list[Floats] | None:
@@ -100,7 +74,7 @@ def example_heatmaps(
     scores: Sequence[Floats],
     answerer: Answerer,
     files: Mapping[str, Path],
-    labels: NDArray[np.int64],
+    labels: Labels,
 ) -> dict[str, bytes]:
     """Draw the median patient of each class by score, so that the examples flatter nobody."""
     pictures = {}
