@@ -16,8 +16,7 @@ from feature_cohorts import write_cohort
 from fusion_cohorts import fusion_cohort
 from slide_files import scene, texture, write_slide
 from slideomics.cli import app
-from slideomics.slides import encoders
-from slideomics.slides.encoding import catalogue
+from slideomics.slides.encoding import building, catalogue
 from tiny_encoder import MeanColour
 
 EXAMPLES = [
@@ -53,7 +52,7 @@ def stand_in_for_densenet(monkeypatch):
     """A small network with random weights takes its name, so that nothing is downloaded."""
     save_file(timm.create_model("resnet10t").state_dict(), "encoder.safetensors")
     monkeypatch.setitem(catalogue.ENCODERS, "densenet121", catalogue.Pretrained("resnet10t"))
-    monkeypatch.setattr(encoders, "_download", lambda *_: Path("encoder.safetensors"))
+    monkeypatch.setattr(building, "_download", lambda *_: Path("encoder.safetensors"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
 
 

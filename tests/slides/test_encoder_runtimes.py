@@ -1,6 +1,7 @@
 """Running an encoder: devices, precision, batches and OpenVINO."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +15,14 @@ from safetensors.torch import save_file
 from torch import nn
 
 from encoder_checks import PATCHES, SMALL, assert_same_features
-from slide_files import texture
+from slide_files import scene, texture, write_slide
 from slideomics import InputError
-from slideomics.slides import encoders
-from slideomics.slides.device import choose_device
+from slideomics.slides.device import choose_device, fast_dtype
 from slideomics.slides.encoders import load_encoder
+from slideomics.slides.encoding import shortcut
+from slideomics.slides.encoding.torch_runner import Scaled
+from slideomics.slides.feature_file import read_features
+from slideomics.studies.extract import extract
 from tiny_encoder import MeanColour
 
 pytestmark = pytest.mark.usefixtures("encoder_cache")
@@ -112,6 +116,45 @@ def test_other_weights_do_not_get_the_kept_encoder(load_small, tmp_path):
 
 
 @needs_openvino
+def test_a_second_run_gives_the_same_file_without_torch(load_small, tmp_path):
+    slide = str(write_slide(tmp_path / "a.svs", scene(2048, 1024, (0, 0, 2048, 1024))))
+    options = {"encoder": f"timm:{SMALL}", "weights": str(tmp_path / "w.safetensors"), "device": "cpu"}
+    first = read_features(extract(slide, out=tmp_path / "first", **options).files[0])
+    code = "import sys; from slideomics.studies.extract import extract\n"
+    code += f"extract({slide!r}, out='second', **{options}); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+    second = read_features(tmp_path / "second" / "a.h5")
+    assert second.recipe == first.recipe
+    np.testing.assert_array_equal(second.features, first.features)
+
+
+@needs_openvino
+def test_the_shortcut_is_taken_only_while_its_note_holds(load_small, tmp_path, encoder_cache, monkeypatch):
+    snapshot = shutil.copy(tmp_path / "w.safetensors", tmp_path / "model.safetensors")
+    for place in ("huggingface_hub", "slideomics.slides.encoding.weights"):
+        monkeypatch.setattr(f"{place}.try_to_load_from_cache", lambda *_: str(snapshot))
+    monkeypatch.setattr(shortcut, "GPU_DRIVERS", [tmp_path / "gpu"])
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    load_encoder(name := f"timm:{SMALL}.c3_in1k", input_px=64)
+    take = shortcut.Shortcut(name, None, 64, None).take
+    assert take()
+
+    (tmp_path / "gpu").touch()
+    assert not take()
+    (tmp_path / "gpu").unlink()
+
+    snapshot = tmp_path / "w.safetensors"
+    assert not take()
+    snapshot = tmp_path / "model.safetensors"
+    assert take()
+
+    [note] = encoder_cache.glob("*.json")
+    for damage in (b"", b"[]", b"{}", b"1"):
+        note.write_bytes(damage)
+        assert not take()
+
+
+@needs_openvino
 def test_a_cache_that_cannot_be_written_is_no_obstacle(load_small, tmp_path):
     (tmp_path / "cache").touch()
     assert load_small().runtime == "openvino"
@@ -130,17 +173,18 @@ def test_torch_takes_over_from_a_wrong_conversion(load_small, small, monkeypatch
 
 @needs_openvino
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-def test_faint_contrast_survives_openvino(dtype, monkeypatch):
-    if dtype == torch.bfloat16 and encoders.fast_dtype(torch.device("cpu")) != dtype:
+def test_faint_contrast_survives_openvino(dtype):
+    from slideomics.slides.encoding.openvino_graph import compile_network
+
+    if dtype == torch.bfloat16 and fast_dtype(torch.device("cpu")) != dtype:
         pytest.skip("this CPU has no bfloat16")
-    monkeypatch.setattr(encoders, "fast_dtype", lambda _: dtype)
     edges, gain = nn.Conv2d(3, 1, (1, 2), bias=False), nn.Conv2d(1, 2, 3, bias=False)
     edges.weight.data = torch.tensor([-1.0, 1.0]).repeat(1, 3, 1, 1)
     nn.init.ones_(gain.weight)
     network = nn.Sequential(edges, nn.ReLU(), gain, nn.Flatten())
-    encoder = encoders.Encoder("edges", network, torch.device("cpu"), 224, compiled=True)
     glass = np.tile(np.array([242, 243], np.uint8)[:, None], (1, 224, 112, 3))
-    assert encoder.runtime == "openvino"
+    scaled = Scaled(network, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    encoder = compile_network(scaled, "edges", glass.shape, dtype)
     step = sum(1 / 255 / std for std in (0.229, 0.224, 0.225))
     assert encoder(glass)[0, 0] == pytest.approx(6 * step, rel=0.01)
 

@@ -16,9 +16,8 @@ from torch.nn import functional
 
 from encoder_checks import PATCHES, SMALL, assert_same_features, features_in_float32
 from slideomics import InputError
-from slideomics.slides import encoders
 from slideomics.slides.encoders import load_encoder
-from slideomics.slides.encoding import weights
+from slideomics.slides.encoding import building, weights
 from slideomics.slides.encoding.catalogue import ENCODERS, build
 from slideomics.slides.encoding.ctranspath import ConvStem
 from tiny_encoder import MeanColour
@@ -29,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("encoder_cache")
 @pytest.fixture
 def in_torch(monkeypatch):
     """Saves the seconds of compiling, where a test is about something else."""
-    monkeypatch.setattr(encoders, "MAX_COMPILED_PARAMETERS", 0)
+    monkeypatch.setattr(building, "MAX_COMPILED_PARAMETERS", 0)
 
 
 @pytest.fixture(scope="module")

@@ -50,15 +50,14 @@ class Morphometry:
     """Stands where an `Encoder` does in `extract`, and works on the CPU."""
 
     name = "morphometry"
+    runtime = "torch"
+    device = "cpu"
     width = len(DESCRIPTORS)
     batch_size = 1
 
     def __init__(self, patch_px: int, mpp: float, input_px: int | None, weights: Path | None) -> None:
-        import torch
-
         if weights is not None:
             raise InputError(f"The encoder {self.name} comes with its weights. Drop --weights.")
-        self.device = torch.device("cpu")
         self.input_px = input_px or patch_px
         self.mpp = mpp * (patch_px / self.input_px)
         finest, coarsest = _core.MORPHOMETRY_SCALES

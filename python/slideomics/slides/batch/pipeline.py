@@ -8,7 +8,6 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import torch
 
 from slideomics.slides.batch.slide_work import SlideWork
 from slideomics.slides.encoders import Encoder
@@ -36,9 +35,12 @@ def extract_slides(
     """
     _keep_freed_memory()
     with ExitStack() as cleanup:
-        # A whole batch to each core is faster than each layer split among all the cores.
-        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
+        if encoder.runtime == "torch" or recipe.preset:
+            import torch
+
+            # A whole batch to each core is faster than each layer split among all the cores.
+            cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
         slides, batches = (
             ThreadPoolExecutor(2, "slideomics-slide"),
             ThreadPoolExecutor(threads, "slideomics-batch"),

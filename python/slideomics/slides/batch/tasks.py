@@ -1,22 +1,22 @@
 """What a worker does, whether it is this process, a child of it, or a machine of a cluster."""
 
+import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from slideomics import _core
 from slideomics.errors import InputError
+from slideomics.slides.batch.pipeline import extract_slides
+from slideomics.slides.encoders import Encoder, load_encoder
 from slideomics.slides.feature_file import Recipe
 from slideomics.slides.feature_folder import FeatureFolder
 from slideomics.slides.jobs import Job, Outcome, Outcomes
 from slideomics.slides.morphometry import Morphometry
-
-if TYPE_CHECKING:
-    from slideomics.slides.encoders import Encoder
 
 GPU_READERS = 4
 """The fewest threads that read for a GPU, unless the user says otherwise."""
@@ -47,15 +47,13 @@ class EncoderFacts:
 
 
 @lru_cache(maxsize=1)
-def _load(choice: EncoderChoice) -> "Encoder | Morphometry":
+def _load(choice: EncoderChoice) -> Encoder | Morphometry:
     if choice.encoder == Morphometry.name:
         return Morphometry(choice.patch_px, choice.mpp, choice.input_px, choice.weights)
-    from slideomics.slides.encoders import load_encoder
-
     return load_encoder(choice.encoder, choice.weights, choice.input_px, choice.device)
 
 
-def _encoder(choice: EncoderChoice) -> "Encoder | Morphometry":
+def _encoder(choice: EncoderChoice) -> Encoder | Morphometry:
     with _loading:
         return _load(choice)
 
@@ -65,13 +63,12 @@ def forget_encoder() -> None:
 
 
 def describe(choice: EncoderChoice) -> EncoderFacts:
-    import torch
-
     encoder = _encoder(choice)
-    gpus = (
-        torch.cuda.device_count() if encoder.device.type == "cuda" and choice.device in (None, "cuda") else 0
-    )
-    devices = [str(encoder.device), *(f"cuda:{index}" for index in range(1, gpus))]
+    devices = [encoder.device]
+    if encoder.device.startswith("cuda") and choice.device in (None, "cuda"):
+        import torch
+
+        devices += [f"cuda:{index}" for index in range(1, torch.cuda.device_count())]
     return EncoderFacts(encoder.name, encoder.weights_sha256, encoder.input_px, devices)
 
 
@@ -87,23 +84,23 @@ class Order:
     """How many workers share the machine's cores. None on a cluster, where a task has one."""
 
     def outcomes(self, jobs: Iterable[Job]) -> Outcomes:
-        from slideomics.slides.batch.pipeline import extract_slides
-
         encoder = _encoder(self.choice)
         if encoder.weights_sha256 != self.recipe.weights_sha256 or not self.folder.claim_path.exists():
             raise InputError(
                 f"A worker has other weights for {encoder.name}, or cannot see {self.folder.path}. All "
                 "workers need the same files under the same paths."
             )
-        cores = max(1, usable_cores() // self.sharers) if self.sharers else 1
-        threads = self.threads or (cores if encoder.device.type == "cpu" else max(GPU_READERS, cores + 1))
+        cores = max(1, _usable_cores() // self.sharers) if self.sharers else 1
+        threads = self.threads or (cores if encoder.device == "cpu" else max(GPU_READERS, cores + 1))
         return extract_slides(jobs, self.folder, encoder, self.recipe, threads)
 
     def __call__(self, jobs: Iterable[Job]) -> list[Outcome]:
         return list(self.outcomes(jobs))
 
 
-def usable_cores() -> int:
-    import torch
+def _usable_cores() -> int:
+    from loky import cpu_count
 
-    return min(_core.threads(), torch.get_num_threads())
+    cores = min(_core.threads(), cpu_count(only_physical_cores=True))
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(asked)) if asked.isdecimal() else cores

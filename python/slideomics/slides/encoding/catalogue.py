@@ -15,7 +15,8 @@ from torchvision.models import ShuffleNet_V2_X1_0_Weights, shufflenet_v2_x1_0
 
 from slideomics.errors import InputError
 from slideomics.slides.encoding.ctranspath import ConvStem
-from slideomics.slides.encoding.weights import State, first_line
+from slideomics.slides.encoding.encoder import first_line
+from slideomics.slides.encoding.weights import State
 
 
 @dataclass(frozen=True)

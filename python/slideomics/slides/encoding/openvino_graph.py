@@ -1,33 +1,51 @@
-"""Convert a torch network to OpenVINO's graphs. Import OpenVINO only from here: see `_import_quietly`."""
+"""Convert a torch network to OpenVINO's graphs, and compile them."""
 
-import importlib
-import sys
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
+from slideomics.progress import log
+from slideomics.slides.encoding.encoder import first_line
+from slideomics.slides.encoding.openvino_runner import OpenVinoRunner, cache_key, ov
+from slideomics.slides.encoding.torch_runner import Scaled
+
+# Half precision stays well under this share of a feature vector's length, and a wrong conversion does not.
+MAX_ERROR = 0.1
 PRODUCTS = ("Convolution", "GroupConvolution", "MatMul")
 
 
-def _import_quietly() -> Any:
-    """Import OpenVINO with its telemetry package hidden, which makes it take its own silent stand-in.
+def compile_network(
+    network: Scaled, identity: str, shape: tuple[int, ...], dtype: torch.dtype
+) -> OpenVinoRunner | None:
+    """Return the runner for this network, or None where OpenVINO cannot reproduce its features."""
+    # Half precision in the stem would lose the faint contrast of glass and pale tissue.
+    precisions = ("f32", "bf16") if dtype == torch.bfloat16 else ("f32",)
+    key = cache_key((identity, network.mean.tolist(), network.std.tolist(), shape, precisions))
+    files = [f"{key}.{precision}" for precision in precisions]
+    if kept := OpenVinoRunner.read(files):
+        return kept
 
-    A plain import stores a client id in the home folder and reports itself to Google Analytics.
-    """
-    name, modules = "openvino_telemetry", vars(sys)["modules"]
-    before = modules.get(name)
-    modules[name] = None
+    log.info("Compiling the encoder for this CPU, once")
+    probe = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     try:
-        return importlib.import_module("openvino")
-    finally:
-        del modules[name]
-        if before:
-            modules[name] = before
-
-
-ov = _import_quietly()
+        with torch.no_grad():
+            expected = network(torch.from_numpy(probe[-1:])).numpy()[0]
+        model = convert(network, torch.from_numpy(probe))
+        runner = OpenVinoRunner.compile(split_stem(model) if len(files) == 2 else [model], files)
+        error = np.linalg.norm(runner(probe)[-1] - expected)
+        if expected.ndim != 1 or not error <= MAX_ERROR * np.linalg.norm(expected):
+            raise ValueError("its features differ")
+    except Exception as fault:  # tracing runs the network's code, and the front end has errors of its own
+        log.info("OpenVINO cannot run this encoder (%s), so torch does", first_line(fault))
+        return None
+    try:
+        runner.write()
+    except OSError as fault:
+        log.info("The compiled encoder cannot be kept (%s). Set XDG_CACHE_HOME to another folder", fault)
+    return runner
 
 
 def convert(network: nn.Module, example: torch.Tensor) -> Any:

@@ -11,6 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from slideomics.slides.encoding.encoder import DeviceFullError
+
 
 class Scaled(nn.Module):
     """A network that takes uint8 patches (N, H, W, 3), and scales them on its own device."""
@@ -33,8 +35,11 @@ class Scaled(nn.Module):
 class TorchRunner:
     """Takes over a network, and maps batches of patches to features, from any thread."""
 
+    runtime = "torch"
+    width: int | None = None
+
     def __init__(self, network: Scaled, device: torch.device, dtype: torch.dtype) -> None:
-        self._network, self._device, self._dtype = network, device, dtype
+        self._network, self.device, self._dtype = network, str(device), dtype
         self._turn: AbstractContextManager[Any] = nullcontext() if device.type == "cpu" else threading.Lock()
         if dtype != torch.float32:
             _halve(network, dtype)
@@ -43,7 +48,13 @@ class TorchRunner:
                 layer.to(memory_format=torch.channels_last)
 
     def __call__(self, patches: NDArray[np.uint8]) -> NDArray[np.float32]:
-        device, cuda = self._device, self._device.type == "cuda"
+        try:
+            return self._run(patches, torch.device(self.device))
+        except torch.OutOfMemoryError as error:
+            raise DeviceFullError from error
+
+    def _run(self, patches: NDArray[np.uint8], device: torch.device) -> NDArray[np.float32]:
+        cuda = device.type == "cuda"
         precision = (
             nullcontext() if self._dtype == torch.float32 else torch.autocast(device.type, self._dtype)
         )

@@ -14,6 +14,7 @@ from torch import nn
 
 from slideomics.errors import InputError, some
 from slideomics.progress import log
+from slideomics.slides.encoding.encoder import first_line
 
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 State = dict[str, torch.Tensor]
@@ -58,8 +59,6 @@ def load_weights(
     network: nn.Module, path: Path, classifier: Sequence[str], translate: Callable[[State], State]
 ) -> None:
     """Fill every weight of a network from a checkpoint, which may hold a `classifier` too."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Give --weights a .safetensors or .pth checkpoint.")
     try:
         state = load_state_dict(str(path), weights_only=True)
     except Exception as error:  # a damaged pickle can raise nearly anything
@@ -86,11 +85,6 @@ def weights_sha256(network: nn.Module) -> str:
             digest.update(f"{name}{tuple(tensor.shape)}".encode())
             digest.update(tensor.to("cpu", torch.float32).contiguous().numpy().data)
     return digest.hexdigest()
-
-
-def first_line(error: BaseException) -> str:
-    """Shorten another library's error for one of our messages."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
 
 
 def _misfit(path: Path, cause: str) -> InputError:
