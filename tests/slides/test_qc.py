@@ -3,13 +3,14 @@ import pytest
 from PIL import Image, ImageColor
 
 from slideomics.slides.batch import qc
+from slideomics.slides.batch.cutting import Cut
 from slideomics.slides.tissue import Tissue
 
 
 def test_marks_lie_where_the_bounds_put_them(tmp_path):
     mask, ink = np.zeros((2, 500, 1000), bool)
     mask[100:300, 100:300], ink[400:450, 800:900] = True, True
-    cut = qc.Cut(Tissue(mask, ink), np.array([[8000, 10000]]), 1000, (3000, 9000, 10000, 5000), 0.5)
+    cut = Cut(Tissue(mask, ink), np.array([[8000, 10000]]), 1000, (3000, 9000, 10000, 5000), 0.5)
     qc.write_qc(tmp_path / "a.jpg", "a", None, np.zeros((500, 1000, 4), np.uint8), cut)
     page = np.asarray(Image.open(tmp_path / "a.jpg"))
     picture = page[-500:]
@@ -25,6 +26,6 @@ def test_marks_lie_where_the_bounds_put_them(tmp_path):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 4000), (4000, 1)])
 def test_any_shape_gives_a_picture(tmp_path, shape):
     nothing = np.zeros(shape, bool)
-    cut = qc.Cut(Tissue(nothing, nothing), np.empty((0, 2), int), 9, (0, 0, *shape[::-1]), 0.5)
+    cut = Cut(Tissue(nothing, nothing), np.empty((0, 2), int), 9, (0, 0, *shape[::-1]), 0.5)
     qc.write_qc(tmp_path / "a.jpg", "é" * 200, "why", np.zeros((*shape, 3), np.uint8), cut)
     assert qc.MIN_WIDTH_PX <= Image.open(tmp_path / "a.jpg").width <= qc.PICTURE_PX

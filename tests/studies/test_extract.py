@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import unquote
 
 import h5py
@@ -182,6 +183,44 @@ def test_regions_and_flat_pictures(run, slide, tmp_path, out):
     with pytest.raises(InputError, match="in_regions True, not False"):
         run(slide)
     assert run(tmp_path / "b.png", out=tmp_path / "flat", slide_mpp=0.5).status["patches"].item() == 12
+
+
+def test_images_that_a_folder_search_leaves_out_are_named(run, slide, tmp_path, caplog):
+    Image.fromarray(IMAGE).save(tmp_path / "b.png")
+    for name in ("c.isyntax", "notes.txt"):
+        (tmp_path / name).touch()
+    assert run(tmp_path).status["slide"].to_list() == ["a"]
+    assert re.search(r"Passing over 2 other images: \S+b.png, \S+c.isyntax\.", caplog.text)
+    caplog.clear()
+    assert run(tmp_path, tmp_path / "b.png", slide_mpp=0.5).status["slide"].to_list() == ["a", "b"]
+    assert re.search(r"Passing over 1 other image: \S+c.isyntax\.", caplog.text)
+
+
+def test_a_rerun_does_not_take_its_own_pictures_for_slides(run, tmp_path):
+    Image.fromarray(IMAGE).save(tmp_path / "b.png")
+    for _ in range(2):
+        assert run(tmp_path, slide_mpp=0.5).status.select("slide", "status").rows() == [("b", "done")]
+
+
+def test_a_closed_folder_among_the_slides_stops_nothing(run, slide, tmp_path, monkeypatch, caplog):
+    def iterdir(folder, original=Path.iterdir):
+        if folder.name == "lost+found":
+            raise PermissionError(13, "Permission denied", str(folder))
+        return original(folder)
+
+    (tmp_path / "lost+found").mkdir()
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    assert run(tmp_path).status["status"].to_list() == ["done"]
+    assert "lost+found, which you may not open" in caplog.text
+    with pytest.raises(PermissionError):
+        run(tmp_path / "lost+found")
+
+
+def test_millions_of_patches_are_refused_before_any_is_read(run, tmp_path):
+    slide = write_slide(tmp_path / "a.svs", scene(5120, 5120, tissue=(0, 0, 5120, 4608)), mpp=2)
+    [(status, reason)] = run(slide, patch_px=16).status.select("status", "reason").rows()
+    assert status == "failed"
+    assert re.search(r"about 1,4\d\d,\d+ patches of 8 µm, and the limit is 1,000,000", reason)
 
 
 def test_the_contact_sheet_links_every_picture_with_failures_first(run, slide, tmp_path, out):

@@ -9,7 +9,7 @@ import h5py
 from slideomics.errors import InputError, some
 from slideomics.files import PathLike
 from slideomics.slides.foreign_features import features_name
-from slideomics.slides.inputs import find_files
+from slideomics.slides.inputs import find_files, paths_of
 
 _PICKLES = (".pt", ".pth", ".pkl")
 
@@ -21,9 +21,8 @@ def find_feature_files(inputs: Iterable[PathLike]) -> list[Path]:
 
 def features_under(inputs: Iterable[PathLike]) -> list[Path]:
     """Replace each folder that holds feature files with them, and leave the other paths as they are."""
-    flat = (path for item in inputs for path in (item if isinstance(item, list | tuple) else [item]))
     paths = []
-    for given in map(Path, flat):
+    for given in paths_of(inputs):
         found = _candidates(given) if given.is_dir() else [given]
         readable = [path for path in found if path.suffix.lower() not in _PICKLES]
         if found and not readable:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from slideomics.errors import InputError
+from slideomics.slides.pixels import rgb_batch
 
 WEIGHTS = Path(__file__).with_name("nuclei.safetensors")
 
@@ -62,18 +63,6 @@ def nuclei_mask(rgb: NDArray[np.uint8] | Image.Image, mpp: float = 0.25) -> NDAr
 def nuclei_weights_sha256() -> str:
     """Return the digest of the weights, to record beside whatever is measured with them."""
     return hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()
-
-
-def rgb_batch(rgb: NDArray[np.uint8] | Image.Image) -> NDArray[np.uint8]:
-    if isinstance(rgb, Image.Image):  # OpenSlide's regions are transparent where nothing was scanned.
-        rgb = Image.alpha_composite(Image.new("RGBA", rgb.size, "white"), rgb.convert("RGBA")).convert("RGB")
-    pixels = np.asarray(rgb)
-    if pixels.dtype != np.uint8 or pixels.ndim not in (3, 4) or pixels.shape[-1] != 3:
-        raise InputError(
-            f"the image is {pixels.dtype} of shape {pixels.shape}; "
-            "give uint8 RGB pixels of shape (H, W, 3) or (N, H, W, 3)"
-        )
-    return pixels
 
 
 Scorer = Callable[[NDArray[np.uint8]], NDArray[np.float32]]

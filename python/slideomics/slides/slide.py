@@ -18,8 +18,6 @@ from slideomics.slides.reading.scan import Scan
 from slideomics.slides.scale import positive, scale_of
 from slideomics.slides.tissue import Tissue, find_tissue
 
-__all__ = ["FLAT_SUFFIXES", "MAX_PATCH_PX", "SLIDE_SUFFIXES", "Slide", "overview_of", "slide_id"]
-
 # Longer suffixes come before the shorter ones that they end with.
 SLIDE_SUFFIXES = (
     *(".ome.tif", ".ome.tiff", ".tif", ".tiff", ".svs", ".ndpi", ".mrxs", ".scn"),

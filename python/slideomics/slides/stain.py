@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slideomics import _core
-from slideomics.slides.nuclei import rgb_batch
+from slideomics.slides.pixels import rgb_batch
 
 
 class Fit(IntEnum):

@@ -186,10 +186,9 @@ def extract(
             check_shards(folder, jobs, shard)
         outcomes = _outcomes(crew, Order(choice, recipe, folder, workers), to_do, stream)
         with closing(outcomes):
-            table = _follow(outcomes, len(to_do), status).filter(
-                pl.col("slide").is_in([j.slide for j in own])
-            )
+            table = _follow(outcomes, len(to_do), status)
 
+    table = table.filter(pl.col("slide").is_in([job.slide for job in own]))
     done, empty, failed = (table.filter(status=s)["slide"].to_list() for s in ("done", "empty", "failed"))
     log.info(
         f"{count(len(own), 'slide')}: {len(done):,} done, {len(empty):,} empty, {len(failed):,} failed. "

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from slideomics.slides.batch.qc import Cut
+from slideomics.slides.batch.cutting import Cut
 from slideomics.slides.feature_file import Recipe
 from slideomics.slides.nuclei import nuclei_mask
 from slideomics.slides.slide import Slide

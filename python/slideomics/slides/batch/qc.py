@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from slideomics.files.atomic import write_durably
-from slideomics.slides.tissue import Tissue
+from slideomics.slides.batch.cutting import Cut
+from slideomics.slides.pixels import on_white
 
 PICTURE_PX = 1400
 MIN_WIDTH_PX = 720
@@ -23,32 +23,11 @@ TISSUE, INK, PATCHES, TEXT, TROUBLE = "#00a040", "#ff8c00", "#102a83", "#202020"
 PLAIN = str.maketrans({"µ": "u", "×": "x"})
 
 
-@dataclass(frozen=True)
-class Cut:
-    """What was found on a slide, in level-0 pixels."""
-
-    tissue: Tissue
-    coords: NDArray[np.int64]
-    patch_side_px: float
-    bounds_px: tuple[int, int, int, int]
-    slide_mpp: float
-    damaged: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 2), np.int64))
-    """The patches that could not be read."""
-
-
-def on_white(overview: NDArray[np.uint8]) -> Image.Image:
-    """Return an overview as RGB, white where nothing was scanned."""
-    picture = Image.fromarray(overview)
-    if picture.mode == "RGBA":
-        return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
-    return picture
-
-
 def write_qc(
     path: Path, title: str, trouble: str | None, overview: NDArray[np.uint8] | None, cut: Cut | None
 ) -> None:
     """Save the overview with its tissue, ink and patches, under a title and any `trouble`."""
-    picture = Image.new("RGB", (0, 0)) if overview is None else _fitted(on_white(overview))
+    picture = Image.new("RGB", (0, 0)) if overview is None else _fitted(on_white(Image.fromarray(overview)))
     if cut:
         _draw_cut(picture, cut)
     width = max(picture.width, MIN_WIDTH_PX)

@@ -16,11 +16,10 @@ from slideomics.slides.jobs import Job, fingerprint
 def inputs_of(job: Job) -> dict[str, Any]:
     """Identify the files that a slide's features are made from."""
     regions = {"regions_sha256": read_regions(job.regions).digest} if job.regions else {}
-    if job.md5 and not job.path.exists():
-        return {"source_md5": job.md5, **regions}
-    return {"source_fingerprint": fingerprint(job.path), **regions} | (
-        {"source_md5": job.md5} if job.md5 else {}
-    )
+    md5 = {"source_md5": job.md5} if job.md5 else {}
+    if md5 and not job.path.exists():
+        return regions | md5
+    return {"source_fingerprint": fingerprint(job.path)} | regions | md5
 
 
 def check_shards(folder: FeatureFolder, jobs: Sequence[Job], shard: str) -> None:

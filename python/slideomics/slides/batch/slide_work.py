@@ -7,24 +7,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from slideomics.errors import InputError, some
 from slideomics.slides.batch.cellular import SCORED, most_cellular
-from slideomics.slides.batch.qc import Cut, on_white, write_qc
-from slideomics.slides.batch.regions import read_regions
+from slideomics.slides.batch.cutting import Cut, cut_slide, why_empty
+from slideomics.slides.batch.qc import write_qc
 from slideomics.slides.batch.resume import inputs_of
 from slideomics.slides.feature_file import Recipe, SlideFeatures, write_features
 from slideomics.slides.feature_folder import FeatureFolder, Record
 from slideomics.slides.graph import delaunay_edges
-from slideomics.slides.grid import tissue_grid
 from slideomics.slides.jobs import Job, Outcome
-from slideomics.slides.morphometry import (
-    COARSEST_SCAN_MPP,
-    DESCRIPTORS,
-    Morphometry,
-    NucleiSample,
-    patch_features,
-)
+from slideomics.slides.morphometry import DESCRIPTORS, Morphometry, NucleiSample, patch_features
+from slideomics.slides.pixels import on_white
 from slideomics.slides.slide import Slide, overview_of
 from slideomics.slides.stain import fit_counts, macenko_with_fits
 
@@ -47,7 +42,7 @@ class SlideWork:
         try:
             self.slide = Slide(job.path, job.mpp)
             self.inputs = inputs_of(job)
-            self.cut = self._cut(self.slide)
+            self.cut = cut_slide(self.slide, job, recipe)
             if recipe.preset:
                 scored = min(SCORED, len(self.cut.coords))
                 self.cut = most_cellular(self.slide, self.cut, recipe, pool)
@@ -96,32 +91,6 @@ class SlideWork:
             if self.slide:
                 self.slide.close()
 
-    def _cut(self, slide: Slide) -> Cut:
-        recipe, regions = self.recipe, self.job.regions
-        if recipe.in_regions and not regions:
-            raise InputError(
-                f"--regions has no file for this slide. Add {self.job.slide}.geojson, or leave it out."
-            )
-        if recipe.encoder == Morphometry.name and slide.mpp > COARSEST_SCAN_MPP:
-            raise InputError(
-                f"A scan at {slide.mpp:.3g} µm/px is too coarse to measure nuclei in. Use one at 10x or "
-                "finer, or correct its scale with --slide-mpp."
-            )
-        side_px = slide.patch_side_px(recipe.patch_px, recipe.mpp)
-        # Where a person has marked tissue, even a faint stain is tissue.
-        sensitive = recipe.sensitive or recipe.in_regions
-        tissue = slide.tissue(sensitive)
-        coords = slide.patch_grid(recipe.patch_px, recipe.mpp, recipe.min_tissue, sensitive)
-        if regions:
-            inside = read_regions(regions).mask(tissue.mask.shape, slide.bounds_px)
-            x, y, width, height = slide.bounds_px
-            marked = tissue_grid(
-                inside, size_px=(width, height), step_px=side_px, min_tissue=recipe.min_tissue
-            )
-            coords = coords[np.isin(coords @ (1, 1j), (marked + np.array([x, y])) @ (1, 1j))]
-            tissue = replace(tissue, mask=tissue.mask & inside)
-        return Cut(tissue, coords, side_px, slide.bounds_px, slide.mpp)
-
     def _write(self, slide: Slide, intact: NDArray[np.intp], folder: FeatureFolder) -> Outcome:
         name, recipe, overview = self.job.slide, self.recipe, slide.overview()
         damaged = np.concatenate([self.cut.damaged, self.cut.coords[sorted(self.damaged)]])
@@ -149,7 +118,7 @@ class SlideWork:
         notes: dict[str, Any] = {**record.notes(), "size_px": slide.size_px}
         if recipe.macenko:
             notes |= fit_counts(self.stain_fits[intact])
-        picture = np.asarray(on_white(overview))
+        picture = np.asarray(on_white(Image.fromarray(overview)))
         write_features(folder.features_path(name), graph, overview=picture, notes=notes, damaged=cut.damaged)
         folder.confirm(name, recipe)
         return outcome
@@ -159,7 +128,7 @@ class SlideWork:
         tissue_mm2, ink_mm2 = (
             round(float(mask.mean()) * width_mm * height_mm, 3) for mask in (cut.tissue.mask, cut.tissue.ink)
         )
-        reason = None if len(cut.coords) else self._why_empty(cut, min(width_mm, height_mm))
+        reason = None if len(cut.coords) else why_empty(cut, self.job, self.recipe)
         if len(cut.damaged):
             places = some(f"({x}, {y})" for x, y in cut.damaged)
             reason = f"Dropped the patches at {places}, which lie on damaged tiles."
@@ -174,24 +143,6 @@ class SlideWork:
             tissue_mm2=tissue_mm2,
             ink_mm2=ink_mm2,
             source=str(self.job.path),
-        )
-
-    def _why_empty(self, cut: Cut, shorter_side_mm: float) -> str:
-        patch_mm = self.recipe.patch_px * self.recipe.mpp / 1000
-        if shorter_side_mm < patch_mm:
-            return (
-                f"The scan is {shorter_side_mm:.3g} mm across, less than one patch of {patch_mm:.3g} mm. "
-                "Lower --patch-px."
-            )
-        if not cut.tissue.mask.any():
-            if self.job.regions:
-                return f"No tissue was found in the regions of {self.job.regions}."
-            return "No tissue was found." + (
-                "" if self.recipe.sensitive else " If it is faint, try --sensitive."
-            )
-        return (
-            f"No patch of {patch_mm:.3g} mm is over {self.recipe.min_tissue:.0%} tissue. "
-            "Lower --patch-px or --min-tissue."
         )
 
 

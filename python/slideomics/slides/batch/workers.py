@@ -136,7 +136,7 @@ class Children(Remote):
         # loky would take the growth from loading an encoder for a leak, and start the worker again.
         unlimited = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
         self._pools[slot] = ProcessPoolExecutor(
-            1, initializer=_follow, initargs=(os.getpid(),), env=unlimited
+            1, initializer=_end_with, initargs=(os.getpid(),), env=unlimited
         )
         return self._pools[slot].submit(reporting, function, *arguments)
 
@@ -211,7 +211,7 @@ def _replayed(future: Any) -> Any:
     return result
 
 
-def _follow(parent: int) -> None:
+def _end_with(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it however it ends."""
 
     def watch() -> None:

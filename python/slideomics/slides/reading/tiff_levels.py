@@ -149,6 +149,7 @@ def _tiles(
     path: Path, index: int, cache: _core.TileCache, page: tifffile.TiffPage, background: Colour
 ) -> Tiles:
     jpeg2000 = page.compression != tifffile.COMPRESSION.JPEG
+    ycbcr = page.compression == APERIO_YCBCR if jpeg2000 else page.photometric == tifffile.PHOTOMETRIC.YCBCR
     return Tiles(
         path=path.absolute(),
         index=index,
@@ -159,8 +160,6 @@ def _tiles(
         lengths=np.array(page.databytecounts, np.uint64),
         jpeg2000=jpeg2000,
         tables=bytes(memoryview(page.jpegtables or b"")),
-        ycbcr=page.compression == APERIO_YCBCR
-        if jpeg2000
-        else page.photometric == tifffile.PHOTOMETRIC.YCBCR,
+        ycbcr=ycbcr,
         background=background,
     )
