@@ -4,6 +4,7 @@ import sys
 
 import polars as pl
 
+from feature_cohorts import write_cohort
 from slideomics.cli import COMMANDS, GDC_COMMANDS, main
 
 
@@ -19,6 +20,16 @@ def test_help_pages_import_no_torch_and_show_no_python_types():
     assert not re.search(r"\b(STR|INT|FLOAT|ARGS|False)\b", shown)
     assert "train --features DIR_OR_TABLE... --labels TABLE --out DIR" in shown
     assert "matrix --out FILE" in shown
+
+
+def test_training_imports_neither_torch_geometric_nor_torchs_compiler(tmp_path):
+    write_cohort(tmp_path, 12)
+    command = "train --features features --labels labels.tsv --target planted --folds 2 --epochs 1 --out out"
+    script = (
+        f"import sys\nfrom slideomics.cli import main\nassert main({command.split()}) == 0\n"
+        "assert not {'torch_geometric', 'torch._dynamo'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_the_demo_finds_the_planted_group_and_not_the_other(tmp_path, capsys):
