@@ -1,15 +1,15 @@
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use slideomics_core::betas;
 
-use crate::run::detached;
+use crate::run::{Vector, detached};
 
 #[pyfunction]
 fn scan_betas<'py>(
     py: Python<'py>,
     text: &[u8],
-) -> PyResult<(Bound<'py, PyBytes>, Bound<'py, PyArray1<f32>>)> {
+) -> PyResult<(Bound<'py, PyBytes>, Vector<'py, f32>)> {
     let rows = detached(py, || betas::scan(text))?;
     Ok((PyBytes::new(py, &rows.probes), rows.betas.into_pyarray(py)))
 }

@@ -1,8 +1,8 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use slideomics_core::clusters;
 
-use crate::run::parallel;
+use crate::run::{Vector, parallel};
 
 #[pyfunction]
 fn probe_clusters<'py>(
@@ -10,7 +10,7 @@ fn probe_clusters<'py>(
     values: PyReadonlyArray2<'py, f64>,
     sizes: Vec<usize>,
     threshold: f64,
-) -> PyResult<Bound<'py, PyArray1<usize>>> {
+) -> PyResult<Vector<'py, usize>> {
     let (columns, values) = (values.shape()[1], values.as_slice()?);
     Ok(parallel(py, || clusters::label(values, columns, &sizes, threshold))?.into_pyarray(py))
 }

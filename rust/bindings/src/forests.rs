@@ -2,7 +2,7 @@ use numpy::{Element, PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use slideomics_core::forests::{self, Settings};
 
-use crate::run::{Floats, parallel};
+use crate::run::{Floats, Vector, parallel};
 
 #[pyclass]
 struct Forests(forests::Forests);
@@ -36,11 +36,11 @@ impl Forests {
         })
     }
 
-    fn votes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+    fn votes<'py>(&self, py: Python<'py>) -> Vector<'py, i64> {
         PyArray1::from_slice(py, &self.0.votes)
     }
 
-    fn importance<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+    fn importance<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
         PyArray1::from_slice(py, &self.0.importance)
     }
 }

@@ -1,8 +1,8 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 use slideomics_core::grid;
 
-use crate::run::detached;
+use crate::run::{Vector, detached};
 
 #[pyfunction]
 fn tissue_grid<'py>(
@@ -11,7 +11,7 @@ fn tissue_grid<'py>(
     size_px: (f64, f64),
     step_px: f64,
     min_tissue: f64,
-) -> PyResult<Bound<'py, PyArray1<i64>>> {
+) -> PyResult<Vector<'py, i64>> {
     let (pixels, width) = (mask.as_slice()?, mask.as_array().ncols());
     let corners = detached(py, || {
         grid::tissue_grid(pixels, width, size_px, step_px, min_tissue)

@@ -20,19 +20,19 @@ mod tissue;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    delaunay::register(module)?;
-    grid::register(module)?;
     module.add_function(wrap_pyfunction!(run::threads, module)?)?;
+    betas::register(module)?;
+    clusters::register(module)?;
+    delaunay::register(module)?;
+    forests::register(module)?;
+    grid::register(module)?;
+    macenko::register(module)?;
+    mixture::register(module)?;
+    morphometry::register(module)?;
+    neighbours::register(module)?;
+    sigmoid_net::register(module)?;
+    sites::register(module)?;
     tiles::register(module)?;
     tissue::register(module)?;
-    morphometry::register(module)?;
-    macenko::register(module)?;
-    betas::register(module)?;
-    mixture::register(module)?;
-    clusters::register(module)?;
-    neighbours::register(module)?;
-    sites::register(module)?;
-    sigmoid_net::register(module)?;
-    forests::register(module)?;
     Ok(())
 }

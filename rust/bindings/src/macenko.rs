@@ -1,15 +1,15 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray4, PyReadwriteArray4};
+use numpy::{IntoPyArray, PyReadonlyArray4, PyReadwriteArray4};
 use pyo3::prelude::*;
 use slideomics_core::macenko::normalise;
 
-use crate::run::parallel;
+use crate::run::{Vector, parallel};
 
 #[pyfunction]
 fn macenko<'py>(
     py: Python<'py>,
     patches: PyReadonlyArray4<'py, u8>,
     mut out: PyReadwriteArray4<'py, u8>,
-) -> PyResult<Bound<'py, PyArray1<u8>>> {
+) -> PyResult<Vector<'py, u8>> {
     let (_, height, width, _) = patches.as_array().dim();
     let (patches, out) = (patches.as_slice()?, out.as_slice_mut()?);
     let fits = parallel(py, || normalise(patches, height * width, out))?;

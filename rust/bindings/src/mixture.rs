@@ -1,11 +1,9 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use slideomics_core::mixture;
 
-use crate::run::parallel;
-
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+use crate::run::{Vector, parallel};
 
 /// Each row's r and slope.
 #[pyfunction]

@@ -1,15 +1,15 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, PyReadonlyArray3};
+use numpy::{IntoPyArray, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::prelude::*;
 use slideomics_core::morphometry::{self, SCALES};
 
-use crate::run::detached;
+use crate::run::{Vector, detached};
 
 #[pyfunction]
 fn label_nuclei<'py>(
     py: Python<'py>,
     mask: PyReadonlyArray2<'py, bool>,
     mpp: f64,
-) -> PyResult<Bound<'py, PyArray1<u32>>> {
+) -> PyResult<Vector<'py, u32>> {
     let (mask, size) = (mask.as_slice()?, mask.as_array().dim().into());
     Ok(detached(py, || morphometry::label(mask, size, mpp))?.into_pyarray(py))
 }
@@ -20,7 +20,7 @@ fn measure_nuclei<'py>(
     rgb: PyReadonlyArray3<'py, u8>,
     mask: PyReadonlyArray2<'py, bool>,
     mpp: f64,
-) -> PyResult<Bound<'py, PyArray1<f32>>> {
+) -> PyResult<Vector<'py, f32>> {
     let (rgb, mask, size) = (
         rgb.as_slice()?,
         mask.as_slice()?,

@@ -1,14 +1,11 @@
-use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{Element, IntoPyArray, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use slideomics_core::neighbours::{self, Value};
 
-use crate::run::{Floats, parallel};
+use crate::run::{Floats, Vector, parallel};
 
 #[pyfunction]
-fn neighbour_fills<'py>(
-    py: Python<'py>,
-    values: Floats<'py>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+fn neighbour_fills<'py>(py: Python<'py>, values: Floats<'py>) -> PyResult<Vector<'py, f64>> {
     let fills = match values {
         Floats::Single(values) => fills(py, &values),
         Floats::Double(values) => fills(py, &values),

@@ -2,13 +2,16 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use numpy::PyReadonlyArray2;
+use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use slideomics_core::{Error, Result};
 
 pyo3::import_exception!(slideomics.errors, InputError);
+
+/// What kernels return. Python gives it its shape.
+pub type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// A matrix in either precision.
 #[derive(FromPyObject)]

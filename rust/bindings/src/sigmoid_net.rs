@@ -1,8 +1,8 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use slideomics_core::sigmoid_net::Network;
 
-use crate::run::detached;
+use crate::run::{Vector, detached};
 
 /// The trained parameters, and each epoch's error.
 #[pyfunction]
@@ -30,7 +30,7 @@ fn sigmoid_net_log_odds<'py>(
     hidden: Vec<usize>,
     mut parameters: Vec<f64>,
     samples: PyReadonlyArray2<'py, f64>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+) -> PyResult<Vector<'py, f64>> {
     let (inputs, samples) = (samples.shape()[1], samples.as_slice()?);
     let scores = detached(py, || {
         Ok(Network::new(inputs, &hidden, &mut parameters)?.log_odds(samples))

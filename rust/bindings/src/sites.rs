@@ -1,15 +1,13 @@
 use numpy::ndarray::ArrayView2;
 use numpy::{
-    IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray1,
+    IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray1,
     PyReadwriteArray2, PyReadwriteArray3,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use slideomics_core::sites::{Betas, components, packing, splits};
 
-use crate::run::{Floats, parallel};
-
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+use crate::run::{Floats, Vector, parallel};
 
 /// Borrow a matrix of sites by samples along whichever axis is adjacent in memory.
 fn lines<T>(matrix: ArrayView2<'_, T>) -> PyResult<Betas<'_, T>> {

@@ -35,7 +35,7 @@ impl TileCache {
     }
 }
 
-/// The attributes of a `slideomics.slides.tiff_levels.Tiles`.
+/// The attributes of a `slideomics.slides.reading.tiff_levels.Tiles`.
 #[derive(FromPyObject)]
 struct Tiles<'py> {
     path: PathBuf,

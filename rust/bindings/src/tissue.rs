@@ -1,10 +1,8 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray3};
+use numpy::{IntoPyArray, PyReadonlyArray3};
 use pyo3::prelude::*;
 use slideomics_core::tissue;
 
-use crate::run::detached;
-
-type Mask<'py> = Bound<'py, PyArray1<bool>>;
+use crate::run::{Vector, detached};
 
 #[pyfunction]
 fn find_tissue<'py>(
@@ -12,7 +10,7 @@ fn find_tissue<'py>(
     image: PyReadonlyArray3<'py, u8>,
     mpp: Option<f64>,
     sensitive: bool,
-) -> PyResult<(Mask<'py>, Mask<'py>)> {
+) -> PyResult<(Vector<'py, bool>, Vector<'py, bool>)> {
     let (pixels, shape) = (image.as_slice()?, image.as_array().dim().into());
     let (mask, ink) = detached(py, || tissue::find(pixels, shape, mpp, sensitive))?;
     Ok((mask.into_pyarray(py), ink.into_pyarray(py)))

@@ -10,7 +10,6 @@ pub mod macenko;
 pub mod mixture;
 pub mod morphometry;
 pub mod neighbours;
-pub mod resize;
 pub mod sigmoid_net;
 pub mod sites;
 pub mod tiles;

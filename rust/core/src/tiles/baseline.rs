@@ -8,9 +8,9 @@ use multiversion::multiversion;
 use super::huffman::{Bits, Table, unstuff};
 use super::idct::{Blocks, LANES};
 use super::plan::Plan;
+use super::resize::{Size, rgb_len};
 use super::structure::{Damaged, ends_scan};
 use super::ycbcr_to_rgb;
-use crate::resize::{Size, rgb_len};
 
 /// A plan that the fast path supports.
 pub struct Baseline<'a> {

@@ -6,15 +6,12 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::baseline::Baseline;
+use super::markers::*;
 use super::plan::Plan;
+use super::resize::{Size, rgb_len};
 use super::structure;
-use crate::resize::{Size, rgb_len};
 
 const START_OF_IMAGE: [u8; 2] = [0xFF, 0xD8];
-const START_OF_SCAN: u8 = 0xDA;
-const END_OF_IMAGE: u8 = 0xD9;
-const COMMENT: u8 = 0xFE;
-
 const INVALID_HEADER: &str = "its JPEG header is not valid";
 const MAX_CHECKED_PIXELS: usize = 1 << 28;
 
@@ -134,17 +131,19 @@ fn copy_header<'a>(jpeg: &'a [u8], stream: &mut Vec<u8>) -> Option<&'a [u8]> {
             [0xFF, marker, high, low, ..] => {
                 let length = 2 + usize::from(u16::from_be_bytes([high, low]));
                 let (segment, after) = rest.split_at_checked(length)?;
-                sequential |= matches!(marker, 0xC0 | 0xC1);
+                sequential |= matches!(marker, BASELINE_FRAME | EXTENDED_FRAME);
                 match marker {
-                    // Frames, Huffman and quantisation tables, and the restart interval.
-                    0xC0..=0xC4 | 0xDB | 0xDD => stream.extend_from_slice(segment),
+                    // The range holds the progressive and lossless frames too.
+                    BASELINE_FRAME..=HUFFMAN_TABLES | QUANTISERS | RESTART_INTERVAL => {
+                        stream.extend_from_slice(segment)
+                    }
                     START_OF_SCAN => {
                         stream.extend_from_slice(segment);
                         // A sequential scan holds every bit of every coefficient.
                         let whole = !sequential || segment.ends_with(&[0, 63, 0]);
                         return whole.then_some(after);
                     }
-                    0xE0..=0xEF | COMMENT => {}
+                    FIRST_APPLICATION..=LAST_APPLICATION | COMMENT => {}
                     _ => return None,
                 }
                 rest = after;

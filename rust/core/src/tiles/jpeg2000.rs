@@ -3,8 +3,8 @@
 use fast_image_resize::Resizer;
 use jpeg2k::{DecodeParameters, Image, ImageComponent};
 
+use super::resize::{Size, resize, rgb_len};
 use super::ycbcr_to_rgb;
-use crate::resize::{Size, resize, rgb_len};
 
 /// The start of a codestream, and of a size segment with three components.
 const START: &[u8] = b"\xFF\x4F\xFF\x51\x00\x2F";

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::resize::{Region, Size};
+use super::resize::{Region, Size};
 use crate::{Error, Result};
 
 /// The largest side of a tile or a region, which bounds the memory of a thread.

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::huffman::{Table, ZIGZAG};
-use crate::resize::Size;
+use super::markers::*;
+use super::resize::Size;
 
 pub struct Plan {
     pub size: Size,
@@ -48,8 +49,8 @@ impl Plan {
             let mut body;
             (body, header) = rest.split_at_checked(length)?;
             match marker {
-                0xC0 | 0xC1 if frame.is_none() => frame = Some(body),
-                0xC4 => {
+                BASELINE_FRAME | EXTENDED_FRAME if frame.is_none() => frame = Some(body),
+                HUFFMAN_TABLES => {
                     while let Some(slot) = body.split_off_first() {
                         let (counts, rest) = body.split_first_chunk::<16>()?;
                         let count = counts.iter().map(|&n| usize::from(n)).sum();
@@ -62,7 +63,7 @@ impl Plan {
                         *class.get_mut(usize::from(slot & 15))? = Some((counts, symbols));
                     }
                 }
-                0xDB => {
+                QUANTISERS => {
                     while let Some(&slot) = body.split_off_first() {
                         if slot >= 0x10 {
                             // Sixteen-bit quantisers are left to the general decoder.
@@ -77,8 +78,8 @@ impl Plan {
                         *quantisers.get_mut(usize::from(slot))? = Some(table);
                     }
                 }
-                0xDD => interval = u16::from_be_bytes(body.try_into().ok()?).into(),
-                0xDA => break body,
+                RESTART_INTERVAL => interval = u16::from_be_bytes(body.try_into().ok()?).into(),
+                START_OF_SCAN => break body,
                 _ => return None,
             }
         };

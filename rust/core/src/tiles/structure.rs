@@ -6,9 +6,8 @@
 use multiversion::multiversion;
 
 use super::huffman::{Bits, unstuff};
+use super::markers::*;
 use super::plan::Plan;
-
-const FIRST_RESTART: u8 = 0xD0;
 
 /// The data of a scan is not what its header describes.
 pub struct Damaged;
@@ -41,9 +40,12 @@ pub fn check(plan: &Plan, mut scan: &[u8]) -> Result<(), Damaged> {
     }
 }
 
-/// The end of the image, a count of lines, an application's segment or a comment.
+/// Whether this marker may follow an image's only scan.
 pub fn ends_scan(marker: u8) -> bool {
-    matches!(marker, 0xD9 | 0xDC | 0xE0..=0xEF | 0xFE)
+    matches!(
+        marker,
+        END_OF_IMAGE | LINE_COUNT | FIRST_APPLICATION..=LAST_APPLICATION | COMMENT
+    )
 }
 
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+movbe"))]

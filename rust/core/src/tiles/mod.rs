@@ -9,7 +9,9 @@ mod idct;
 mod jpeg;
 mod jpeg2000;
 mod layout;
+mod markers;
 mod plan;
+mod resize;
 mod structure;
 
 use std::collections::HashMap;
@@ -25,7 +27,7 @@ pub use self::cache::Cache;
 use self::cache::Tile;
 pub use self::jpeg::Jpeg;
 use self::layout::{Axis, Window};
-use crate::resize::{Region, Size, resize, rgb_len};
+use self::resize::{Region, Size, resize, rgb_len};
 use crate::{Error, Result};
 
 /// A value, or what is wrong with a tile.
