@@ -9,7 +9,8 @@ from slideomics.evaluation.conformal import UNCERTAIN
 from slideomics.evaluation.evidence import Evidence
 from slideomics.models.trained import Question
 from slideomics.report.page import Page, Section, first_rows
-from slideomics.report.validation import accuracy_section, headlines
+from slideomics.report.validation import accuracy_section
+from slideomics.report.verdicts import headlines
 
 _EXTERNAL = "The saved model was scored as it is, on patients that it was not trained on."
 

@@ -1,21 +1,27 @@
 """The leading drivers: each one's mixture against the normals, and its methylation against expression."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
-from scipy import stats
+from PIL import Image
+from scipy.special import betaln
 
 from slideomics.errors import count
 from slideomics.files.matrices import Matrix
 from slideomics.methylation.drivers import Drivers, symbol_of
+from slideomics.report.charts import chart
 from slideomics.report.page import Block, Picture, Section
-from slideomics.report.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, drawing, png
+from slideomics.report.sheets import heading, key, sheet
+from slideomics.report.style import BLUE, GREEN, GREY, HALF_PX, ORANGE, PALE, PINK, RED, SKY
 
 MOST_LISTED = 25
 MOST_DRAWN = 8
 TITLE = "Leading drivers"
 _BINS = np.linspace(0, 1, 51)
+_BETA_AXIS: dict[str, Any] = {"xlabel": "Beta", "xlim": (-0.02, 1.02), "xticks": [0, 0.5, 1]}
 # By the sign of the DM value. Components of one sign take these in turn.
 _COLOURS = {-1: (BLUE, SKY, "#002b49"), 0: (GREY, "#3d444d", "#b4bcc6"), 1: (RED, ORANGE, PINK)}
 
@@ -48,18 +54,18 @@ def driver_section(
         levels = expression.values[expression.features.index(symbol_of(name)), expression_column[paired]]
         components = drivers.components.filter(gene=name)
         colours = _colours(components["dm_value"])
-        with drawing(3.3) as figure:
-            left, right = figure.subplots(1, 2, sharex=True, width_ratios=(3, 2))
-            _draw_mixture(left, betas, None if normals is None else normals.values[row], components, colours)
-            left.set_title(name, loc="left", fontweight="bold")
-            right.scatter(betas[paired], levels, s=10, c=colours[labels[paired] - 1], alpha=0.7, linewidths=0)
-            right.set_title(f"r = {r:.2f}", loc="right")
-            right.set(xlabel="Beta", ylabel="Expression", xlim=(-0.02, 1.02))
-            figure.legend(loc="outside lower center", ncols=5, columnspacing=1.2, handlelength=1.3)
-            caption = (
-                f"{name}: the tumours' mixture, and expression with each tumour in its component's colour."
+        panels: list[Image.Image] = []
+        with chart(panels, HALF_PX, 340) as axes:
+            keys = _draw_mixture(
+                axes, betas, None if normals is None else normals.values[row], components, colours
             )
-            blocks.append(Picture(f"driver_{rank}", caption, png(figure)))
+        with chart(panels, HALF_PX, 340) as axes:
+            axes.scatter(betas[paired], levels, s=10, c=colours[labels[paired] - 1], alpha=0.7, linewidths=0)
+            axes.locator_params("y", nbins=4)
+            axes.set(ylabel="Expression", **_BETA_AXIS)
+        caption = f"{name}: the tumours' mixture, and expression with each tumour in its component's colour."
+        figure = sheet([heading(f"{name}: r = {r:.2f}".replace("= -", "= −"))], keys, panels)
+        blocks.append(Picture(f"driver_{rank}", caption, figure))
     return Section(TITLE, blocks)
 
 
@@ -97,20 +103,26 @@ def _draw_mixture(
     normals: NDArray[np.floating] | None,
     components: pl.DataFrame,
     colours: NDArray[np.str_],
-) -> None:
+) -> list[Image.Image]:
+    """Return the legend."""
     heights, _ = np.histogram(betas.clip(0, 1), _BINS, density=True)
-    axes.stairs(heights, _BINS, fill=True, color="#d9dde2", label=count(len(betas), "tumour"))
-    grid = np.linspace(0.002, 0.998, 499)
+    axes.stairs(heights, _BINS, fill=True, color=PALE)
+    keys = [key("■", PALE, count(len(betas), "tumour"))]
+    grid, top = np.linspace(0.002, 0.998, 499), 1.15 * heights.max()
     for (weight, a, b, dm_value, samples), colour in zip(
         components.select("weight", "a", "b", "dm_value", "samples").rows(), colours, strict=True
     ):
-        label = f"DM {_signed(dm_value)} ({samples:,})"
-        axes.plot(grid, weight * stats.beta.pdf(grid, a, b), color=colour, linewidth=2, label=label)
-    # A density can be infinite at an edge, so the histogram sets the scale.
-    top = 1.15 * heights.max()
+        density = np.exp((a - 1) * np.log(grid) + (b - 1) * np.log1p(-grid) - betaln(a, b))
+        axes.plot(grid, weight * density, color=colour, linewidth=2)
+        # A density can be infinite at an edge, so the histogram bounds the scale.
+        top = max(top, min(1.05 * weight * density.max(), 1.6 * heights.max()))
+        keys.append(key("━━", colour, f"DM {_signed(dm_value)} ({samples:,})"))
     if normals is not None:
         # A rug shows two normals as truly as two hundred.
         rug = np.full(len(normals), -0.05 * top)
-        axes.plot(normals, rug, "|", color=GREEN, markersize=9, label=count(len(normals), "normal"))
+        axes.plot(normals, rug, "|", color=GREEN, markersize=9)
+        keys.append(key("┃", GREEN, count(len(normals), "normal")))
         axes.axvline(float(normals.mean()), color=GREEN, linestyle="--", linewidth=1)
-    axes.set(xlabel="Beta", ylabel="Density", ylim=(0 if normals is None else -0.1 * top, top))
+    axes.locator_params("y", nbins=4)
+    axes.set(ylabel="Density", ylim=(0 if normals is None else -0.1 * top, top), **_BETA_AXIS)
+    return keys

@@ -8,14 +8,8 @@ from slideomics.evaluation.evidence import Evidence
 from slideomics.models.fusion import FusionModel, model_name
 from slideomics.report.fusion_genes import GeneFindings, gene_sections
 from slideomics.report.page import Block, Page, Section
-from slideomics.report.validation import (
-    accuracy_section,
-    comparison_section,
-    control_lines,
-    headlines,
-    interval,
-    validation_caveats,
-)
+from slideomics.report.validation import accuracy_section, comparison_section, gains
+from slideomics.report.verdicts import control_lines, headlines, validation_caveats, which_is_positive
 
 _REPEATED = (
     "Five times, 80% of the patients were drawn for training and the rest tested. AUROC and average "
@@ -59,12 +53,7 @@ def fusion_page(
 def _contributions(evidence: Evidence, modalities: list[str]) -> Section:
     without = {model_name([other for other in modalities if other != name]): name for name in modalities}
     rows = evidence.comparison.filter(pl.col("other").is_in(list(without)), model=model_name(modalities))
-    table = rows.select(
-        pl.col("other").replace(without).alias("Modality"),
-        pl.col("difference").alias("Gain in AUROC"),
-        interval("low", "high").alias("95% interval"),
-        "p",
-    )
+    table = gains(rows, pl.col("other").replace(without).alias("Modality"))
     about = (
         "The saved model against the same one without each modality, on the same resamplings of the patients."
     )
@@ -85,6 +74,6 @@ def about_fusion(model: FusionModel, *notes: Block) -> Section:
     blocks = [
         f"The model is a linear SVM, fitted on all {count(len(model.training.patients), 'patient')}. It "
         f"takes {'; '.join(filter(None, takes))}.",
-        f"“{question.positive}” is positive and “{question.negative}” is negative.",
+        which_is_positive(question.positive, question.negative),
     ]
     return Section("Data and model", [*blocks, *notes])

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
-from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 from slideomics.expression.enrichment import SIGNIFICANT, Enrichment
+from slideomics.report.charts import BELOW_PX, DASHES, chart, name_rows
 from slideomics.report.enrichment import enrichment_section
 from slideomics.report.page import Block, Picture, Section
-from slideomics.report.style import BLUE, GREY, ORANGE, drawing, png
+from slideomics.report.sheets import key, sheet
+from slideomics.report.style import BLUE, HALF_PX, ORANGE
 from slideomics.report.validation import interval
 
 _SELECTORS = {"forest": ("Forests", BLUE, "o"), "deseq2": ("DESeq2", ORANGE, "s")}
+_SYMBOLS = {"o": "●", "s": "■"}
 _CLASSIFIERS = {"svm": "Linear SVM", "knn": "Nearest neighbours", "forest": "Random forest"}
 _MOST_GENES_DRAWN = 20
 
@@ -78,37 +81,32 @@ def _each_cancer(metrics: pl.DataFrame | None) -> Section:
 
 
 def _sweep(sweep: pl.DataFrame) -> bytes:
-    with drawing(3.6) as figure:
-        panels = figure.subplots(1, len(_CLASSIFIERS), sharey=True)
-        for axes, (classifier, title) in zip(panels, _CLASSIFIERS.items(), strict=True):
-            for (selector,), rows in sweep.filter(classifier=classifier).group_by(
-                "selector", maintain_order=True
-            ):
-                label, colour, marker = _SELECTORS[str(selector)]
+    selectors = {name: _SELECTORS[name] for name in sweep["selector"].unique(maintain_order=True)}
+    panels: list[Image.Image] = []
+    for classifier, title in _CLASSIFIERS.items():
+        with chart(panels, title=title) as axes:
+            for selector, (_, colour, marker) in selectors.items():
+                rows = sweep.filter(classifier=classifier, selector=selector)
                 genes, auroc, low, high = (
                     rows.select("genes", "auroc", "auroc_low", "auroc_high").to_numpy().T
                 )
-                axes.plot(genes, auroc, marker=marker, markersize=4, color=colour, label=label)
+                axes.plot(genes, auroc, marker=marker, markersize=4, color=colour)
                 axes.fill_between(genes, low, high, color=colour, alpha=0.12, linewidth=0)
-            axes.axhline(0.5, linestyle="--", color=GREY, linewidth=1)
-            axes.set(title=title, xlabel="Genes", ylim=(0.2, 1.02))
-        panels[0].set_ylabel("AUROC")
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        return png(figure)
+            axes.axhline(0.5, **DASHES)
+            axes.locator_params("x", nbins=4, integer=True)
+            axes.set(xlabel="Genes", ylabel="AUROC", ylim=(0.2, 1.02), yticks=[0.25, 0.5, 0.75, 1])
+    return sheet(
+        (key(_SYMBOLS[marker], colour, label) for label, colour, marker in selectors.values()), panels
+    )
 
 
 def _stability(found: GeneFindings) -> bytes:
-    lists = found.genes.filter(pl.col("rank") <= _MOST_GENES_DRAWN).partition_by("selector")
-    with drawing(1.0 + 0.24 * max(map(len, lists))) as figure:
-        for axes, rows in zip(figure.subplots(1, len(lists), squeeze=False)[0], lists, strict=True):
-            label, colour, _ = _SELECTORS[rows["selector"][0]]
+    panels: list[Image.Image] = []
+    for rows in found.genes.filter(pl.col("rank") <= _MOST_GENES_DRAWN).partition_by("selector"):
+        label, colour, _ = _SELECTORS[rows["selector"][0]]
+        with chart(panels, HALF_PX, BELOW_PX + 50 + 26 * len(rows), label) as axes:
             axes.barh(range(len(rows)), rows["folds_chosen"], 0.6, color=colour)
-            axes.set_yticks(range(len(rows)), rows["gene"].str.head(24), fontsize=10)
-            axes.set(
-                title=label,
-                xlabel="Splits that chose it",
-                xlim=(0, found.folds),
-                ylim=(len(rows) - 0.5, -0.5),
-            )
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        return png(figure)
+            name_rows(axes, rows["gene"].to_list(), 240)
+            axes.locator_params("x", nbins=5, integer=True)
+            axes.set(xlabel="Splits that chose it", xlim=(0, found.folds))
+    return sheet(panels)

@@ -5,23 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
-from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
-from scipy.spatial import KDTree
 
-from slideomics.report.style import BLUE_TO_RED, drawing, png
+from slideomics.report.sheets import LINE_PX, blank, colour_scale, heading, sheet
+from slideomics.report.style import HALF_PX, SHEET_PX, SMALL_TEXT_PX, Pixels, blue_to_red, font
 from slideomics.slides.feature_file import SlideFeatures
 
 REGIONS_A_SIDE = 3
 REGION_PX = 256
-_OVERLAY_PX = 700
+_MAP_PX = HALF_PX - 12, 700
+"""The greatest width and height."""
+_ABOVE_PX, _BELOW_PX = 8, 56
 _OPACITY = 0.75
-
-Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +34,8 @@ class Heatmap:
         """A patch's side; in a file that does not state it, the commonest step to the nearest patch."""
         if self.slide.patch_side_px:
             return self.slide.patch_side_px
+        from scipy.spatial import KDTree
+
         # Not the least step along an axis: each piece of tissue may have a grid of its own.
         corners = np.unique(self.slide.coords, axis=0)
         if len(corners) < 2:
@@ -54,8 +52,9 @@ class Heatmap:
         width, height = np.ptp(self.slide.coords, 0) + self.side_px
         return x, y, width, height
 
+    @cached_property
     def colours(self) -> Pixels:
-        return BLUE_TO_RED(Normalize(-self.limit, self.limit)(self.log_odds), bytes=True)[:, :3]
+        return blue_to_red(self.log_odds, -self.limit, 0, self.limit)
 
     def telling_patches(self) -> NDArray[np.intp]:
         """Return the highest-scoring patches and the lowest, from high to low."""
@@ -69,25 +68,19 @@ class Heatmap:
     def geojson(self) -> str:
         """Return a tile for each patch. QuPath counts from the corner of the slide's bounds."""
         corners = self.slide.coords - np.array(self.slide.bounds_px or (0, 0))[:2]
-        side = round(self.side_px, 2)
-        tiles = [
-            {
-                "type": "Feature",
-                "geometry": {
-                    "type": "Polygon",
-                    "coordinates": [[[x, y], [x + side, y], [x + side, y + side], [x, y + side], [x, y]]],
-                },
-                "properties": {
-                    "objectType": "tile",
-                    "color": colour,
-                    "measurements": {f"{self.target} log odds": round(score, 4)},
-                },
-            }
-            for (x, y), score, colour in zip(
-                corners.tolist(), self.log_odds.tolist(), self.colours().tolist(), strict=True
+        edges = (map(str, column.tolist()) for column in (*corners.T, *(corners + round(self.side_px, 2)).T))
+        name = json.dumps(f"{self.target} log odds")
+        # As text, which takes a fraction of the time and memory of a tree of objects.
+        tiles = ",".join(
+            '{"type":"Feature","geometry":{"type":"Polygon","coordinates":'
+            f"[[[{x0},{y0}],[{x1},{y0}],[{x1},{y1}],[{x0},{y1}],[{x0},{y0}]]]}},"
+            f'"properties":{{"objectType":"tile","color":[{red},{green},{blue}],'
+            f'"measurements":{{{name}:{score:.4f}}}}}}}'
+            for x0, y0, x1, y1, red, green, blue, score in zip(
+                *edges, *self.colours.T.tolist(), self.log_odds.tolist(), strict=True
             )
-        ]
-        return json.dumps({"type": "FeatureCollection", "features": tiles}, separators=(",", ":"))
+        )
+        return f'{{"type":"FeatureCollection","features":[{tiles}]}}'
 
     def picture(self, title: str, overview: Pixels | None, regions: list[Pixels] | None) -> bytes:
         """Draw the slide, its heatmap, and below them the `telling_patches`: `regions`, or else crops."""
@@ -95,39 +88,30 @@ class Heatmap:
         if regions is None and overview is not None:
             regions = [self._crop(overview, corner) for corner in self.slide.coords[telling]]
         left, top, width, height = self.bounds_px
-        extent = (left, left + width, top + height, top)
-        # In inches. Placed by hand: a layout engine would take longer than all the drawing.
-        map_height, region_height = float(np.clip(3.9 * height / width, 1.8, 5.0)), 1.8 if regions else 0.0
-        total = map_height + region_height + 0.85
-        with drawing(total, layout=None) as figure:
-
-            def place(x: float, y: float, across: float, up: float) -> Axes:
-                axes = figure.add_axes((x / 9, y / total, across / 9, up / total))
-                axes.set_axis_off()
-                return axes
-
-            figure.text(0.5, 1 - 0.1 / total, title, ha="center", va="top")
-            canvas = self._canvas(overview)
-            maps = [place(x, region_height + 0.1, 3.9, map_height) for x in (0.1, 4.1)]
-            maps[0].imshow(canvas, extent=extent)
-            maps[1].imshow(self._overlay(canvas), extent=extent)
-            self._mark(maps[0], telling)
-            scale = place(8.12, region_height + 0.1, 0.14, map_height)
-            scale.set_axis_on()
-            colours = ScalarMappable(Normalize(-self.limit, self.limit), BLUE_TO_RED)
-            figure.colorbar(colours, scale, extend="both").set_label("Patch log odds", labelpad=1)
-            for position, (patch, pixels) in enumerate(zip(telling, regions or (), strict=False)):
-                axes = place(0.1 + 1.48 * position, 0.08, 1.4, 1.4)
-                axes.imshow(pixels)
-                frame = {
-                    "fill": False,
-                    "edgecolor": self.colours()[patch] / 255,
-                    "linewidth": 4,
-                    "clip_on": False,
-                }
-                axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, **frame))
-                axes.set_title(f"{position + 1}: {self.log_odds[patch]:+.1f}")
-            return png(figure)
+        zoom = min(_MAP_PX[0] / width, _MAP_PX[1] / height)
+        size = max(1, round(width * zoom)), max(1, round(height * zoom))
+        tissue = (
+            Image.new("RGB", size, "#f0f0f0")
+            if overview is None
+            else Image.fromarray(overview).resize(size, Image.Resampling.BILINEAR)
+        )
+        corners = self.slide.coords - (left, top)
+        boxes = np.rint(np.hstack([corners, corners + self.side_px]) * zoom).astype(int)
+        # Pillow counts both ends.
+        boxes[:, 2:] = np.maximum(boxes[:, :2], boxes[:, 2:] - 1)
+        maps = [blank(HALF_PX, size[1] + _ABOVE_PX + _BELOW_PX)[0] for _ in range(2)]
+        corner = (HALF_PX - size[0]) // 2, _ABOVE_PX
+        maps[0].paste(tissue, corner)
+        maps[1].paste(_painted(tissue, boxes, self.colours), corner)
+        _number(maps[0], boxes[telling] + corner * 2)
+        if self.slide.slide_mpp:
+            _add_scale_bar(maps[0], self.slide.slide_mpp / zoom)
+        maps[1].paste(colour_scale("Patch log odds", -self.limit, 0, self.limit), (30, _ABOVE_PX + size[1]))
+        enlarged = [
+            _framed(pixels, f"{number}: {self.log_odds[patch]:+.1f}", self.colours[patch])
+            for number, (patch, pixels) in enumerate(zip(telling, regions or (), strict=False), 1)
+        ]
+        return sheet(map(heading, title.splitlines()), maps, enlarged)
 
     def _crop(self, overview: Pixels, corner: NDArray[np.int64]) -> Pixels:
         left, top, width, _ = self.bounds_px
@@ -139,40 +123,49 @@ class Heatmap:
             )
         )
 
-    def _canvas(self, overview: Pixels | None) -> Image.Image:
-        _, _, width, height = self.bounds_px
-        size = [max(1, round(side * _OVERLAY_PX / max(width, height))) for side in (width, height)]
-        if overview is None:
-            return Image.new("RGB", (size[0], size[1]), "#f0f0f0")
-        return Image.fromarray(overview).resize((size[0], size[1]), Image.Resampling.BILINEAR)
 
-    def _overlay(self, canvas: Image.Image) -> Image.Image:
-        left, top, width, _ = self.bounds_px
-        corners = self.slide.coords - (left, top)
-        boxes = np.rint(np.hstack([corners, corners + self.side_px]) * canvas.width / width).astype(int)
-        # On grey, so that the stain's pink is not taken for a score.
-        grey = canvas.convert("L").convert("RGB")
-        painted = grey.copy()
-        brush = ImageDraw.Draw(painted)
-        for (x0, y0, x1, y1), colour in zip(boxes.tolist(), self.colours().tolist(), strict=True):
-            brush.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), tuple(colour))
-        return Image.blend(grey, painted, _OPACITY)
+def _painted(tissue: Image.Image, boxes: NDArray[np.int64], colours: Pixels) -> Image.Image:
+    # On grey, so that the stain's pink is not taken for a score.
+    grey = tissue.convert("L").convert("RGB")
+    painted = grey.copy()
+    pen = ImageDraw.Draw(painted)
+    for box, colour in zip(boxes.tolist(), colours.tolist(), strict=True):
+        pen.rectangle(box, tuple(colour))
+    return Image.blend(grey, painted, _OPACITY)
 
-    def _mark(self, axes: Axes, patches: NDArray[np.intp]) -> None:
-        """Number the telling patches, and add a scale bar."""
-        label = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-        for number, (x, y) in enumerate(self.slide.coords[patches], 1):
-            axes.add_patch(Rectangle((x, y), self.side_px, self.side_px, fill=False, linewidth=1.2))
-            # Inside a box that has room for it, so that it cannot be read as the next box's.
-            roomy = self.side_px > max(self.bounds_px[2:]) / 20
-            middle = (x + self.side_px / 2, y + roomy * self.side_px / 2)
-            axes.text(
-                *middle, str(number), ha="center", va="center" if roomy else "bottom", size=9, bbox=label
-            )
-        if self.slide.slide_mpp:
-            left, top, width, height = self.bounds_px
-            length_um = 10 ** np.floor(np.log10(width * self.slide.slide_mpp / 3))
-            x, y = left + 0.03 * width, top + 0.97 * height
-            axes.plot([x, x + length_um / self.slide.slide_mpp], [y, y], color="black", linewidth=2.5)
-            text = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
-            axes.annotate(text, (x, y), (0, 4), textcoords="offset points", fontsize=9, bbox=label)
+
+def _number(panel: Image.Image, boxes: NDArray[np.int64]) -> None:
+    """Outline and number the boxes. The numbers of small ones step aside, so that none hides another."""
+    pen, step = ImageDraw.Draw(panel), SMALL_TEXT_PX + 4
+    middles = (boxes[:, :2] + boxes[:, 2:]) // 2
+    small = boxes[0, 2] - boxes[0, 0] < 1.3 * step
+    around = step * np.array([(x, y) for y in (-1, 1, -2, 2, 0) for x in (0, 1, -1, 2, -2)])
+    places = middles[:0] if small else middles
+    for middle in middles if small else ():
+        near = (middle + around).clip(step // 2, np.subtract(panel.size, step // 2))
+        room = np.abs(near[:, None] - np.r_[middles, places]).max(2).min(1)
+        places = np.r_[places, near[None, room.clip(max=step).argmax()]]
+    for box, middle, place in zip(boxes.tolist(), middles.tolist(), places.tolist(), strict=True):
+        pen.rectangle(np.add(box, (-1, -1, 1, 1)).tolist(), outline="black", width=2)
+        pen.line(middle + place, "black")
+    for number, (x, y) in enumerate(places.tolist(), 1):
+        pen.rectangle((x - 8, y - 10, x + 8, y + 9), "white")
+        pen.text((x, y), str(number), "black", font(SMALL_TEXT_PX), "mm")
+
+
+def _add_scale_bar(panel: Image.Image, mpp: float) -> None:
+    pen, y = ImageDraw.Draw(panel), panel.height - _BELOW_PX + 16
+    length_um = 10 ** np.floor(np.log10(panel.width * mpp / 3))
+    text = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+    pen.line((6, y, 6 + length_um / mpp, y), "black", 4)
+    pen.text((14 + length_um / mpp, y), text, "black", font(SMALL_TEXT_PX), "lm")
+
+
+def _framed(pixels: Pixels, title: str, colour: Pixels) -> Image.Image:
+    side = SHEET_PX // (2 * REGIONS_A_SIDE)
+    panel, pen = blank(side, side + LINE_PX)
+    pen.text((side // 2, 8), title.replace("-", "−"), "black", font(), "ma")
+    pen.rectangle((4, LINE_PX + 4, side - 5, LINE_PX + side - 5), tuple(colour.tolist()))
+    inner = Image.fromarray(pixels).resize((side - 20,) * 2, Image.Resampling.BILINEAR)
+    panel.paste(inner, (10, LINE_PX + 10))
+    return panel

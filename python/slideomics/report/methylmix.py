@@ -28,7 +28,8 @@ def methylmix_page(
     headline = (
         f"{count(steps['rows'][-1], 'driver')} in {count(steps['genes'][-1], 'gene')}, from "
         f"{count(len(has_expression), 'tumour')} ({paired:,} with expression) "
-        f"and {count(controls, 'normal')}."
+        f"and {count(controls, 'normal')}. A driver's expression falls as its methylation rises"
+        + (", and in some tumours that methylation differs from normal." if normals else ".")
     )
     table = steps.select(
         pl.col("step").alias("Step"),

@@ -1,6 +1,7 @@
 """The one report: a self-contained HTML page, with its figures also as files."""
 
 import base64
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,9 @@ import polars as pl
 from slideomics._core import __version__
 
 MOST_ROWS_SHOWN = 200
+_PHOTOGRAPH_BYTES = 300_000
+"""A figure whose PNG is larger goes into the page as a JPEG, at a fraction of the size."""
+_PHONE_CHARACTERS = 44
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Picture:
     """The file name in `figures/`."""
     caption: str
     png: bytes
+    """A `sheet`."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,10 @@ class Page:
         from jinja2 import Environment, PackageLoader
 
         templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-        templates.filters.update(base64=lambda data: base64.b64encode(data).decode(), cell=_cell)
+        templates.filters.update(embedded=_embedded, cell=_cell)
         templates.tests["picture"] = lambda block: isinstance(block, Picture)
         templates.tests["gallery"] = lambda block: isinstance(block, Gallery)
+        templates.tests["wide"] = _is_wide
         return templates.get_template("page.html").render(page=self, version=__version__)
 
     def write(self, folder: Path) -> None:
@@ -74,6 +80,25 @@ class Page:
         for picture in (b for section in self.sections for b in section.blocks if isinstance(b, Picture)):
             (folder / "figures").mkdir(exist_ok=True)
             (folder / "figures" / f"{picture.name}.png").write_bytes(picture.png)
+
+
+def _embedded(picture: Picture) -> dict[str, object]:
+    from PIL import Image
+
+    from slideomics.report.sheets import panels_of
+
+    image, kind, data = Image.open(io.BytesIO(picture.png)), "png", picture.png
+    if len(data) > _PHOTOGRAPH_BYTES:
+        image.save(file := io.BytesIO(), "jpeg", quality=90, subsampling="4:4:4")
+        kind, data = "jpeg", file.getvalue()
+    address = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return {"address": address, "width": image.width, "height": image.height, "groups": panels_of(image)}
+
+
+def _is_wide(table: pl.DataFrame) -> bool:
+    """Tell whether the columns are too many for a phone, even with a line for each word."""
+    words = (" ".join([column.name, *map(_cell, column)]).split() for column in table)
+    return sum(max(map(len, column), default=0) + 1 for column in words) > _PHONE_CHARACTERS
 
 
 def _cell(value: object) -> str:

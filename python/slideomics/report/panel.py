@@ -18,14 +18,8 @@ from slideomics.methylation.site_trees import Selection
 from slideomics.report.enrichment import enrichment_section
 from slideomics.report.page import Block, Page, Section
 from slideomics.report.panel_figures import overview_figures, site_figures
-from slideomics.report.validation import (
-    accuracy_section,
-    comparison_section,
-    control_lines,
-    headlines,
-    interval,
-    validation_caveats,
-)
+from slideomics.report.validation import accuracy_section, comparison_section, interval
+from slideomics.report.verdicts import control_lines, headlines, validation_caveats, which_is_positive
 
 _SINGLE_SPLIT = (
     "Patients were split once: 70% for training, 20% for validation and 10% for testing. These figures are "
@@ -57,6 +51,10 @@ class PanelFindings:
     sites_wanted: int
     enrichment: Enrichment | None
 
+    @property
+    def classes(self) -> tuple[str, str]:
+        return self.target.negative, self.target.positive
+
 
 def panel_page(
     checked: PanelValidation,
@@ -67,16 +65,15 @@ def panel_page(
     has_locations: bool,
 ) -> Page:
     target, sites = found.target, found.sites
-    classes = target.negative, target.positive
     evidence, metrics = [checked.evidence], checked.evidence.metrics
     design = _SINGLE_SPLIT if len(checked.selections) == 1 else None
     sections = [
         accuracy_section(evidence, design, _MODELS, *_rates(metrics)),
         Section("The panel", _panel_blocks(found, len(checked.selections)) if len(sites) else []),
-        Section("All sites", overview_figures(found.packed, found.labels, found.components, classes)),
+        Section("All sites", overview_figures(found.packed, found.labels, found.components, found.classes)),
         enrichment_section({"The panel's genes": found.enrichment} if found.enrichment else {}),
         comparison_section(evidence),
-        Section("Data", [f"“{target.positive}” is positive and “{target.negative}” is negative.", *notes]),
+        Section("Data", [which_is_positive(target.positive, target.negative), *notes]),
     ]
     caveats = validation_caveats(evidence)
     if 0 < len(sites) < found.sites_wanted:
@@ -145,6 +142,5 @@ def _panel_blocks(found: PanelFindings, folds: int) -> list[Block]:
         "equally well, few recur. The separation score multiplies the two classes' distances from the "
         "threshold, in standard deviations."
     )
-    classes = found.target.negative, found.target.positive
     known = table.select(column for column in table if column.count())
-    return [about, known, *site_figures(found.packed, found.labels, found.sites, classes)]
+    return [about, known, *site_figures(found.packed, found.labels, found.sites, found.classes)]

@@ -1,19 +1,18 @@
 """The CpG-panel paper's figures. `classes` names the negative class and then the positive."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
-from matplotlib.colors import ListedColormap, TwoSlopeNorm
-from matplotlib.patches import Patch
 from numpy.typing import NDArray
+from PIL import Image
 from scipy.cluster.hierarchy import ward
 
 from slideomics.methylation.components import Components
 from slideomics.methylation.packed import Packed
+from slideomics.report.charts import BELOW_PX, DASHES, chart, draw_boxes, name_rows
+from slideomics.report.cluster_maps import Side, cluster_map
 from slideomics.report.page import Picture
-from slideomics.report.style import BLUE, BLUE_TO_RED, GREEN, ORANGE, drawing, png
-from slideomics.report.trees import draw_tree
+from slideomics.report.sheets import colour_scale, key, sheet
+from slideomics.report.style import GREEN, HALF_PX, ORANGE
 
 MOST_SITES_DRAWN = 20
 MOST_SAMPLES_CLUSTERED = 2000
@@ -62,102 +61,70 @@ def site_figures(packed: Packed, labels: Labels, sites: pl.DataFrame, classes: C
     ]
 
 
-def _legend(classes: Classes) -> list[Patch]:
-    return [Patch(color=colour, label=name) for colour, name in zip(_COLOURS, classes, strict=True)]
+def _legend(classes: Classes, symbols: str = "■■") -> list[Image.Image]:
+    return [key(*entry) for entry in zip(symbols, _COLOURS, classes, strict=True)]
 
 
 def _histograms(values: NDArray[np.float64], labels: Labels, classes: Classes, threshold: float) -> bytes:
-    with drawing(3.4) as figure:
-        for label, axes in enumerate(figure.subplots(1, 2, sharey=True)):
-            betas = values[labels == label].ravel()
-            betas = betas[~np.isnan(betas)]
-            axes.stairs(*np.histogram(betas, 50, (0, 1), density=True), fill=True, color=_COLOURS[label])
-            axes.axvline(threshold, color="black", linestyle="--", linewidth=1)
-            standard = (betas - betas.mean()) / (betas.std() or 1)
-            cubes = standard * standard * standard
-            moments = (
-                f"mean {betas.mean():.3f}\nvariance {betas.var():.3f}\n"
-                f"skewness {cubes.mean():.2f}\nkurtosis {(cubes * standard).mean():.2f}"
-            )
+    measured = [values[(labels == label)[:, None] & ~np.isnan(values)] for label in (0, 1)]
+    histograms = [np.histogram(betas, 50, (0, 1), density=True) for betas in measured]
+    top = 1.05 * np.nanmax([heights for heights, _ in histograms])
+    panels: list[Image.Image] = []
+    for label, betas in enumerate(measured):
+        with chart(panels, HALF_PX, title=f"{classes[label]} ({(labels == label).sum():,})") as axes:
+            axes.stairs(*histograms[label], fill=True, color=_COLOURS[label])
+            axes.axvline(threshold, **DASHES)
             backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8}
-            axes.text(0.38, 0.96, moments, transform=axes.transAxes, va="top", bbox=backing)
-            axes.set(title=f"{classes[label]} ({(labels == label).sum():,})", xlabel="Beta", xlim=(0, 1))
-        figure.axes[0].set_ylabel("Density")
-        return png(figure)
+            axes.text(0.38, 0.96, _moments(betas), transform=axes.transAxes, va="top", bbox=backing)
+            axes.locator_params("y", nbins=4)
+            axes.set(xlabel="Beta", ylabel="Density", xlim=(0, 1), ylim=(0, top))
+    return sheet(panels)
+
+
+def _moments(betas: NDArray[np.float64]) -> str:
+    mean, variance = betas.mean(), betas.var()
+    standard = (betas - mean) / (np.sqrt(variance) or 1)
+    cubes = standard * standard * standard
+    return (
+        f"mean {mean:.3f}\nvariance {variance:.3f}\n"
+        f"skewness {cubes.mean():.2f}\nkurtosis {(cubes * standard).mean():.2f}"
+    )
 
 
 def _pca(components: Components, labels: Labels, classes: Classes) -> bytes:
-    scores = components.training_scores
-    with drawing(4.0) as figure:
-        for axes, second in zip(figure.subplots(1, 2), (1, 2), strict=True):
+    panels: list[Image.Image] = []
+    for second in (1, 2):
+        with chart(panels, HALF_PX, 460) as axes:
+            # The smaller class goes on top.
             for label in np.argsort(-np.bincount(labels)):
-                points = scores[labels == label]
-                axes.plot(
-                    points[:, 0],
-                    points[:, second],
-                    "o^"[label],
-                    color=_COLOURS[label],
-                    markersize=4,
-                    alpha=0.75,
-                )
+                x, y = components.training_scores[labels == label][:, [0, second]].T
+                axes.plot(x, y, "o^"[label], color=_COLOURS[label], markersize=4, alpha=0.75)
+            axes.locator_params(nbins=5)
             axes.set(xlabel="Component 1", ylabel=f"Component {second + 1}")
-        figure.legend(handles=_legend(classes), loc="outside upper center", ncols=2)
-        return png(figure)
+    return sheet(_legend(classes, "●▲"), panels)
 
 
 def _box_plots(
     values: NDArray[np.float64], labels: Labels, probes: list[str], classes: Classes, threshold: float
 ) -> bytes:
-    with drawing(4.4) as figure:
-        axes, places = figure.subplots(), np.arange(len(probes))
-        for label, colour in enumerate(_COLOURS):
-            axes.boxplot(
-                values[labels == label],
-                positions=places + 0.36 * (label - 0.5),
-                widths=0.3,
-                patch_artist=True,
-                manage_ticks=False,
-                boxprops={"facecolor": colour},
-                medianprops={"color": "black"},
-                flierprops={"markersize": 2.5, "markerfacecolor": colour, "markeredgecolor": "none"},
-            )
-        axes.axhline(threshold, color=BLUE, linestyle="--", linewidth=1)
-        axes.set_xticks(places, probes, rotation=40, ha="right", rotation_mode="anchor")
-        axes.set(ylabel="Beta", ylim=(-0.02, 1.02), xlim=(-0.6, len(probes) - 0.4))
-        figure.legend(handles=_legend(classes), loc="outside upper center", ncols=2)
-        return png(figure)
+    panels: list[Image.Image] = []
+    for sites in np.array_split(np.arange(len(probes)), 1 if len(probes) <= 4 else 2):
+        with chart(panels, HALF_PX, BELOW_PX + 20 + 54 * len(sites)) as axes:
+            for label, colour in enumerate(_COLOURS):
+                places = np.arange(len(sites)) + 0.36 * (label - 0.5)
+                draw_boxes(axes, values[labels == label][:, sites], colour, positions=places, widths=0.3)
+            axes.axvline(threshold, **DASHES)
+            name_rows(axes, [probes[site] for site in sites], 200)
+            axes.set(xlabel="Beta", xlim=(-0.02, 1.02), xticks=[0, 0.5, 1])
+    return sheet(_legend(classes), panels)
 
 
 def _cluster_map(
     values: NDArray[np.float64], labels: Labels, probes: list[str], classes: Classes, threshold: float
 ) -> bytes:
     step = -(-len(values) // MOST_SAMPLES_CLUSTERED)
-    values, labels = values[::step], labels[::step]
-    with drawing(2.6 + 0.22 * len(probes), layout=None) as figure:
-        grid = figure.add_gridspec(
-            3,
-            4,
-            width_ratios=(4, 36, 7.5, 1),
-            height_ratios=(5, 1, 3 + len(probes)),
-            wspace=0.02,
-            hspace=0.03,
-            left=0.01,
-            right=0.92,
-            top=0.98,
-            bottom=0.1,
-        )
-        columns = draw_tree(figure.add_subplot(grid[0, 1]), ward(values), "top")
-        tree = ward(values.T) if len(probes) > 1 else np.empty((0, 4))
-        rows = draw_tree(figure.add_subplot(grid[2, 0]), tree, "left")
-        strip, axes = figure.add_subplot(grid[1, 1]), figure.add_subplot(grid[2, 1])
-        shown: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
-        strip.imshow(labels[None, columns], cmap=ListedColormap(_COLOURS), vmin=0, vmax=1, **shown)
-        strip.set_axis_off()
-        image = axes.imshow(
-            values[columns].T[rows], cmap=BLUE_TO_RED, norm=TwoSlopeNorm(threshold, 0, 1), **shown
-        )
-        axes.set(xticks=[], yticks=range(len(probes)), yticklabels=[probes[row] for row in rows])
-        axes.yaxis.tick_right()
-        figure.colorbar(image, figure.add_subplot(grid[2, 3]), label="Beta", ticks=[0, threshold, 1])
-        figure.legend(handles=_legend(classes), loc="lower center", ncols=2)
-        return png(figure)
+    values, labels, scale = values[::step], labels[::step], (0, threshold, 1)
+    rows = Side(ward(values.T) if len(probes) > 1 else np.empty((0, 4)))
+    columns = Side(ward(values), [_COLOURS[label] for label in labels])
+    panel = cluster_map(values.T, scale, rows, columns, probes, "Samples", 60 + 26 * len(probes))
+    return sheet(_legend(classes), [panel], [colour_scale("Beta", *scale)])

@@ -8,13 +8,8 @@ from slideomics.evaluation.evidence import Evidence
 from slideomics.models.sources import SlideSource
 from slideomics.models.trained import TrainedModel
 from slideomics.report.page import Block, Page, Picture, Section
-from slideomics.report.validation import (
-    accuracy_section,
-    comparison_section,
-    control_lines,
-    headlines,
-    validation_caveats,
-)
+from slideomics.report.validation import accuracy_section, comparison_section
+from slideomics.report.verdicts import control_lines, headlines, validation_caveats, which_is_positive
 
 _READING_A_HEATMAP = (
     "Red patches speak for the positive class and blue ones against it. A patient's log odds are the mean "
@@ -73,6 +68,6 @@ def about_model(model: TrainedModel, *notes: Block) -> Section:
     blocks = [
         f"The model is {model.name}, as fitted in each fold and averaged. It was trained on {trained_on}, "
         f"and takes {takes}.",
-        *(f"{q.name}: “{q.positive}” is positive and “{q.negative}” is negative." for q in questions),
+        *(f"{q.name}: {which_is_positive(q.positive, q.negative)}" for q in questions),
     ]
     return Section("Data and model", [*blocks, *notes])

@@ -9,7 +9,8 @@ import pytest
 from slideomics.evaluation.evidence import Design, weigh
 from slideomics.evaluation.loop import Validation
 from slideomics.evaluation.protocol import Outcomes
-from slideomics.report.validation import control_lines, headlines, interval, validation_caveats
+from slideomics.report.validation import interval
+from slideomics.report.verdicts import control_lines, headlines, validation_caveats
 
 ROWS = np.arange(80)
 

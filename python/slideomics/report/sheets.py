@@ -1,0 +1,87 @@
+"""A figure is a sheet of panels. Its file has them side by side; a page on a phone stacks them."""
+
+import io
+import json
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image, ImageDraw
+from PIL.PngImagePlugin import PngInfo
+
+from slideomics.report.style import (
+    HALF_PX,
+    SHEET_PX,
+    SMALL_TEXT_PX,
+    WIDEST_PANEL_PX,
+    blue_to_red,
+    fitted,
+    font,
+    text_width,
+)
+
+Box = tuple[int, int, int, int]
+"""Left, top, width and height."""
+LINE_PX = 32
+
+
+def blank(width_px: int, height_px: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    panel = Image.new("RGB", (width_px, height_px), "white")
+    return panel, ImageDraw.Draw(panel)
+
+
+def sheet(*groups: Iterable[Image.Image]) -> bytes:
+    """Lay panels out like words, each group as a paragraph. Return a PNG that records their boxes."""
+    placed: list[tuple[Image.Image, tuple[int, int]]] = []
+    boxes: list[list[Box]] = []
+    width = bottom = 1
+    for group in groups:
+        boxes.append([])
+        x, y = 0, bottom
+        for panel in group:
+            if x + panel.width > SHEET_PX:
+                x, y = 0, bottom
+            placed.append((panel, (x, y)))
+            boxes[-1].append((x, y, *panel.size))
+            x += panel.width
+            width, bottom = max(width, x), max(bottom, y + panel.height)
+    whole, _ = blank(width, bottom)
+    for panel, corner in placed:
+        whole.paste(panel, corner)
+    notes, file = PngInfo(), io.BytesIO()
+    notes.add_text("panels", json.dumps(boxes))
+    whole.save(file, "png", pnginfo=notes, compress_level=2)
+    return file.getvalue()
+
+
+def panels_of(image: Image.Image) -> list[list[Box]]:
+    """Return the boxes of each group of an opened `sheet`."""
+    return json.loads(image.info["panels"])
+
+
+def heading(text: str) -> Image.Image:
+    text = fitted(text, WIDEST_PANEL_PX - 30)
+    panel, pen = blank(text_width(text) + 30, LINE_PX)
+    pen.text((6, LINE_PX // 2), text, "black", font(), "lm")
+    return panel
+
+
+def key(symbol: str, colour: str, meaning: str) -> Image.Image:
+    """Draw one entry of a legend. `symbol` is text, such as "■"."""
+    meaning, start = fitted(meaning, HALF_PX - 100, SMALL_TEXT_PX), text_width(symbol) + 18
+    panel, pen = blank(start + text_width(meaning, SMALL_TEXT_PX) + 14, LINE_PX)
+    pen.text((10, LINE_PX // 2), symbol, colour, font(), "lm")
+    pen.text((start, LINE_PX // 2), meaning, "black", font(SMALL_TEXT_PX), "lm")
+    return panel
+
+
+def colour_scale(name: str, low: float, middle: float, high: float) -> Image.Image:
+    """Draw the legend of `blue_to_red`."""
+    start, length = text_width(name) + 45, 300
+    panel, pen = blank(start + length + 45, 56)
+    pen.text((6, 16), name, "black", font(), "lm")
+    bar = blue_to_red(np.linspace(-1, 1, length)[None].repeat(18, 0), -1, 0, 1)
+    panel.paste(Image.fromarray(bar), (start, 8))
+    for step, value in enumerate((low, middle, high)):
+        text = f"{value:.3g}".replace("-", "−")
+        pen.text((start + step * length // 2, 30), text, "black", font(SMALL_TEXT_PX), "ma")
+    return panel
