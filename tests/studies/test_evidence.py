@@ -13,6 +13,7 @@ from slideomics.files.tables import write_table
 from slideomics.models import classical, summaries
 from slideomics.models.presets import CLASSICAL, PRESETS
 from slideomics.models.training import NetworkLearner
+from slideomics.report.sheets import sheet
 from slideomics.slides.feature_file import write_features
 from slideomics.studies import patch_scores, predict_slides, slide_inputs
 from slideomics.studies.predict import predict
@@ -22,9 +23,9 @@ from slideomics.studies.train import train
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(classical, "INNER_FOLDS", 2)
-    monkeypatch.setattr("slideomics.report.validation.curves", lambda _: b"")
+    monkeypatch.setattr("slideomics.report.validation.curves", lambda _: sheet())
     for module in (patch_scores, predict_slides):
-        monkeypatch.setattr(module, "heatmap_png", lambda *_: b"")
+        monkeypatch.setattr(module, "heatmap_png", lambda *_: sheet())
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +194,12 @@ def test_predict_says_what_a_gene_groups_classes_mean(tmp_path):
         train(features=table, labels=labels, folds=2, out=tmp_path / target)
         page = predict(tmp_path / target, table, out=tmp_path / target / "new").page
         assert ("more methylated" in " ".join(page.headlines)) == (target == "group_0")
+
+
+def test_slidegraph_and_linear_share_one_linear_fit_a_fold(tmp_path, monkeypatch):
+    write_cohort(tmp_path, 12)
+    fits, fit = [], classical.Search.fit
+    monkeypatch.setattr(classical.Search, "fit", lambda *given: fits.append(1) or fit(*given))
+    inputs = {"features": tmp_path / "features", "labels": tmp_path / "labels.tsv", "target": "planted"}
+    train(**inputs, model=["slidegraph", "linear"], folds=2, epochs=1, out=tmp_path / "out")
+    assert len(fits) == 2

@@ -8,8 +8,9 @@ from slideomics import InputError
 from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.labels import Target
 from slideomics.files.tables import read_table
+from slideomics.report.sheets import sheet
 from slideomics.studies.covariates import Covariates
-from slideomics.studies.feature_tables import features_of
+from slideomics.studies.feature_tables import features_of, is_table
 from slideomics.studies.predict import predict
 from slideomics.studies.train import train
 
@@ -64,7 +65,7 @@ def test_covariates_are_guarded_alike():
 
 
 def test_train_reports_a_leak_and_predict_flags_an_empty_column(tmp_path, monkeypatch):
-    monkeypatch.setattr("slideomics.report.validation.curves", lambda _: b"")
+    monkeypatch.setattr("slideomics.report.validation.curves", lambda _: sheet())
     table = pl.DataFrame({"patient": IDS, "y": LABELS, "copy": -LABELS, "a": NOISE, "b": NOISE[::-1]})
     study = train(features=table, labels=table, target="y", covariates="copy", folds=2, out=tmp_path)
     assert study.metrics["auroc"][0] < 0.8 and "'copy'" in study.page.caveats[0]
@@ -73,3 +74,7 @@ def test_train_reports_a_leak_and_predict_flags_an_empty_column(tmp_path, monkey
     blank = predict(tmp_path, table.with_columns(b=np.nan), out=tmp_path / "q")
     assert blank.predictions["unfamiliar"].all()
     assert "1 of the model's 2 columns (b)" in " ".join(blank.page.caveats)
+
+
+def test_every_kind_of_workbook_is_a_table_of_features():
+    assert all(map(is_table, ["a.xlsx", "a.XLSM", "a.xls", "a.ods"])) and not is_table("a.h5")
