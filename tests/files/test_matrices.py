@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from slideomics import InputError
-from slideomics.files import matrices
+from slideomics.files import matrices, matrix_shape, matrix_text
 from slideomics.files.matrices import read_matrix
 from slideomics.files.tables import write_table
 
@@ -24,6 +24,9 @@ SAVED = {
     "0,A,0.25,ok,\n1,B,-1.5,ok,3\n2,C,0.125,,1e-5\n",
     "cBioPortal": "Hugo_Symbol,Entrez_Gene_Id,TCGA-AA-0001,TCGA-AA-0002\n"
     "A,1,.25,NA\nB,2,-1.5,3\n,3,1,1\nC,4,.125,1e-5\n",
+    "totals and a note": CLEAN + "Total\t-1.125\t3\nValues are differences from the normal mean\n",
+    "a column of means": CLEAN.replace("\n", "\t0.5\n").replace("0002\t0.5", "0002\tMean"),
+    "counters' summaries": CLEAN.replace("A\t", "N_unmapped\t9\t9\nA\t") + "__no_feature\t9\t9\n",
     "minus sign": CLEAN.replace("-1.5", "−1.5"),
     "turned": "id\tA\tB\tC\nTCGA-AA-0001\t0.25\t-1.5\t0.125\nTCGA-AA-0002\tnan\t3\t1e-5\n",
 }
@@ -32,7 +35,7 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 @pytest.mark.parametrize("block_cells", [2, 1000])
 def test_a_matrix_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, way, block_cells):
-    monkeypatch.setattr(matrices, "_BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(matrix_text, "_BLOCK_CELLS", block_cells)
     (tmp_path / "m.txt").write_text(SAVED[way])
     matrix = read_matrix(tmp_path / "m.txt")
     assert (matrix.features, matrix.samples) == (["A", "B", "C"], SAMPLES)
@@ -41,14 +44,22 @@ def test_a_matrix_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, way
 
 @pytest.mark.parametrize("name", ["m.parquet", "m.tsv"])
 def test_a_large_matrix_is_held_in_single_precision(tmp_path, monkeypatch, name):
-    for limit in ("MAX_DOUBLE_CELLS", "_BLOCK_CELLS", "_BLOCK_PARQUET_CELLS"):
-        monkeypatch.setattr(matrices, limit, 100)
+    monkeypatch.setattr(matrix_shape, "MAX_DOUBLE_CELLS", 100)
+    for module in (matrices, matrix_text):
+        monkeypatch.setattr(module, "_BLOCK_CELLS", 100)
     values = np.random.default_rng(0).random((50, 7))
     matrix = matrices.Matrix([f"g{i}" for i in range(50)], list("abcdefg"), values)
     write_table(matrix.to_frame("gene"), tmp_path / name)
     read = read_matrix(tmp_path / name).values
     assert read.dtype == np.float32
     np.testing.assert_array_equal(read, values.astype(np.float32))
+
+
+@pytest.mark.parametrize(("cell", "is_doubtful"), [("308.798", True), ("308.79", False)])
+def test_points_that_may_mark_thousands_are_named(tmp_path, caplog, cell, is_doubtful):
+    (tmp_path / "m.csv").write_text(f"gene;s1;s2\nA;341;8.295\nB;2;{cell}\n")
+    assert read_matrix(tmp_path / "m.csv").values[0, 1] == 8.295
+    assert ("'8.295' for a decimal point" in caplog.text) == is_doubtful
 
 
 def test_ids_may_stand_last_as_pandas_writes_them():

@@ -1,8 +1,10 @@
 import gzip
+import lzma
 
 import polars as pl
 import pytest
-from hypothesis import given
+import xlsxwriter
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from slideomics import InputError
@@ -33,6 +35,10 @@ SAVED = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()).encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "missing spelled out": CLEAN.replace("P3,,", "P3,[Not Available],").encode(),
+    "totals and notes": (CLEAN + "Total,2,\n\n* NA, not available\nSource: our registry\n").encode(),
+    "line breaks in cells": CLEAN.replace("label", '"label\n"').replace("a b", '"a\n\nb"').encode(),
+    "copied from a page": CLEAN.replace("P2", "P2\u200b").replace("ë", "e\u0308").encode(),
+    "a dash for a gap": CLEAN.replace("P3,,", "P3,\N{EN DASH},").encode(),
     "no last newline": CLEAN.strip().encode(),
     "R's default": '"patient" "label" "note"\n"007" "yes" "Zoë"\n"P2" "no" "a b"\n"P3" NA "x"\n'.encode(),
 }
@@ -70,6 +76,38 @@ def test_rows_are_not_taken_for_a_header_or_a_comment(tmp_path):
     assert frame["name"].to_list() == ["a", "#12-A", "c", "d"]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    ["P1,1\nthe left tumour core,0", "the left tumour core,\nthe right tumour core,", 'P1,5" block\nP2,0'],
+)
+def test_rows_are_not_taken_for_notes_or_quoted_cells(tmp_path, rows):
+    frame = read_table(saved(tmp_path, f"slide,label\n{rows}\n")).frame
+    assert frame.fill_null("").rows() == [tuple(row.split(",")) for row in rows.split("\n")]
+
+
+@given(
+    st.text("abëüµ≥±°–€Łó北京И", min_size=1, max_size=8),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_text_keeps_its_letters_in_each_encoding(tmp_path_factory, note, encoding):
+    content = f"patient,note\nP1,x{note}x\n".encode(encoding, "ignore")
+    path = saved(tmp_path_factory.mktemp("table"), content)
+    # Some pairs of Windows-1252's letters are one letter of UTF-8.
+    assume(encoding != "cp1252" or "\ufffd" in content.decode(errors="replace"))
+    assert read_table(path).frame[0, "note"] == content.decode(encoding).split(",")[-1].strip()
+
+
+def test_a_workbook_with_a_cover_a_title_and_a_footnote(tmp_path, caplog):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("Cover").write(0, 0, "Supplement")
+        sheet = book.add_worksheet("Data")
+        sheet.merge_range(0, 1, 0, 3, "Table S1. The cohort")
+        for at, row in enumerate([("patient", "label", "note"), *ROWS, (), ("* NA, not available",)], 2):
+            sheet.write_row(at, 1, row)
+    assert read_table(tmp_path / "t.xlsx").frame.rows() == ROWS
+    assert "has 2 sheets; reading 'Data'" in caplog.text
+
+
 def test_columns_are_found_in_any_spelling(tmp_path):
     table = read_table(saved(tmp_path, "Case ID,Group-0\nP1,1\n"))
     assert table.column("patient", "case_id") == "Case ID"
@@ -85,6 +123,8 @@ def test_columns_are_found_in_any_spelling(tmp_path):
         ("patient,label\n", "no rows"),
         ("P1,1\nP2,0\n", "no header"),
         ("patient,mpp\nP1,0.5\nP2,0,25\nP3,0.5\n", "row of 'P2' has more cells"),
+        ('patient,note\nP1,"a\nP2,"b\n', "a quote is never closed in the line 'P1"),
+        (lzma.compress(CLEAN.encode())[:-30] + b"x" * 30, "cut off"),
         (gzip.compress(CLEAN.encode() * 50)[:-20], "cut off"),
         (b"\x89PNG\0\0\0\1" * 9, "not a table"),
     ],

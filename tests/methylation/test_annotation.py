@@ -80,3 +80,10 @@ def test_excluded_probes_come_from_a_list_or_a_mask(tmp_path, text):
 def test_a_table_with_no_genes_names_the_file_to_get():
     with pytest.raises(InputError, match=r"HM450\.hg38\.manifest"):
         read_annotation(pl.DataFrame({"probe": ["cg00000001"], "beta": [0.5]}))
+
+
+def test_what_a_spreadsheet_spoiled_is_named(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("probe,gene,position\ncg01,2024-09-02 00:00:00,#REF!\ncg02,TP53,12\n")
+    assert read_annotation(tmp_path / "a.csv")["position"].to_list() == [None, 12]
+    assert "turned into dates (2024-09-02)" in caplog.text
+    assert "no numbers: #REF!" in caplog.text

@@ -222,6 +222,12 @@ def test_a_wrong_cell_is_named(run, tmp_path, fault, message):
         run(archive)
 
 
+def test_days_with_a_thousands_point_are_refused(run, tmp_path):
+    (tmp_path / "clinical.csv").write_text("submitter_id;gender;age_at_diagnosis\nTCGA-AA-0001;male;22.215\n")
+    with pytest.raises(InputError, match=r"'22\.215' may mark decimals or thousands"):
+        run(tmp_path / "clinical.csv")
+
+
 def test_the_command_keeps_inputs_and_earlier_results(tmp_path):
     files, out = [str(path) for path in write_portal(tmp_path, CASES)], str(tmp_path / "out.csv")
     script = "import sys; from slideomics.cli import main; sys.exit(main() or 'torch' in sys.modules)"

@@ -29,6 +29,14 @@ def cleaned(text: pl.Expr) -> pl.Expr:
     return pl.when(~text.str.to_lowercase().is_in(names.MISSING)).then(text)
 
 
+def may_be_thousands(cells: pl.Series) -> str | None:
+    """Return a cell such as "22.215", if every point in these cells could stand between thousands."""
+    pointed = cells.filter(cells.str.contains(".", literal=True))
+    if pointed.str.contains(",").any() or pointed.str.ends_with(".000").all():
+        return None
+    return pointed[0] if pointed.str.contains(_POINT_GROUPS).all() else None
+
+
 def to_numbers(cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
     """Read cells as numbers in the locale that they show. `place` names a cell for an error."""
     text = cells.to_frame("cell").select(cleaned(pl.col("cell"))).to_series()

@@ -1,22 +1,19 @@
 """Find the separator and the header of a table, below whatever stands above it."""
 
-import csv
 import itertools
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from slideomics.errors import InputError, count
 from slideomics.files import names
+from slideomics.files.limits import TABLE, Limit
+from slideomics.files.lines import SEPARATORS, open_lines, split, without_footer
 from slideomics.progress import log
 
 _ROWS_EXAMINED = 40
-_SEPARATORS = "\t;|,"
-# GEO's description lines, Excel's hint, and comments. "#12-A" is an id, and "#id<tab>gene" a header.
-_REMARK = re.compile(r'"?(!|sep=.\s*$|```|#(?![\w-]+"?[\t;,|]))', re.IGNORECASE)
-_BLANK = re.compile(r'[\s;,|"]*$')
 
 
 @dataclass(frozen=True)
@@ -31,31 +28,25 @@ class Layout:
     remarks: list[str]
     """The comment lines above the table."""
     body: Iterator[str]
-    """The lines below the header, without blank lines and comments."""
+    """The lines below the header, without blank lines, comments, totals and footnotes."""
 
 
-def split(line: str, separator: str) -> list[str]:
-    """Return a line's cells, unquoted and trimmed."""
-    if '"' not in line and separator != " ":
-        return [cell.strip() for cell in line.split(separator)]
-    cells = next(csv.reader([line.strip("\r\n ")], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
-def find_layout(lines: Iterable[str], path: Path) -> Layout:
-    """Read as far as needed to tell how the table is laid out."""
+@contextmanager
+def open_table(path: Path, limit: Limit = TABLE) -> Iterator[Layout]:
+    """Read as far as needed to tell how the table is laid out. The body is read as it is used."""
     remarks: list[str] = []
-    content = content_lines(lines, remarks)
+    with open_lines(path, limit, remarks) as content:
+        layout = _layout(content, remarks, path)
+        limit.check(path, columns=len(layout.header))
+        yield layout
+
+
+def _layout(content: Iterator[str], remarks: list[str], path: Path) -> Layout:
     head = list(itertools.islice(content, _ROWS_EXAMINED))
     if not head:
         raise InputError(f"{path} is empty")
-    if "\0" in head[0]:
-        raise InputError(f"{path} is not a table; give a CSV, TSV, xlsx or Parquet file")
-    try:
-        separator = _separator(head)
-        rows = [split(line, separator) for line in head]
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table that can be read ({error})") from error
+    separator = _separator(head)
+    rows = [split(line, separator) for line in head]
     if commented := _commented_header(remarks, rows, separator):
         head, rows = [remarks[-1], *head], [commented, *rows]
     at = _header_row(rows)
@@ -66,17 +57,11 @@ def find_layout(lines: Iterable[str], path: Path) -> Layout:
         header = ["", *header]
     first_column = min(next((i for i, cell in enumerate(row) if cell), len(row)) for row in [header, *below])
     # Files that were joined end to end repeat their header.
-    body = (line for line in itertools.chain(head[at + 1 :], content) if line != head[at])
-    return Layout(separator, header, first_column, [row for row in below if row != rows[at]], remarks, body)
-
-
-def content_lines(lines: Iterable[str], remarks: list[str]) -> Iterator[str]:
-    """Yield the lines that are neither blank nor comments, and add the comments to `remarks`."""
-    for line in lines:
-        if _REMARK.match(line):
-            remarks.append(line)
-        elif not _BLANK.match(line):
-            yield line
+    lines = (line for line in itertools.chain(head[at + 1 :], content) if line != head[at])
+    body = without_footer(lines, lambda line: split(line, separator), path)
+    first_lines = list(itertools.islice(body, _ROWS_EXAMINED))
+    first_rows = [split(line, separator) for line in first_lines]
+    return Layout(separator, header, first_column, first_rows, remarks, itertools.chain(first_lines, body))
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -92,7 +77,7 @@ def _separator(head: list[str]) -> str:
         width = _usual_width(rows) if rows else 0
         return sum(1 if len(row) == width else 0.75 for row in rows)
 
-    best = max(_SEPARATORS, key=agreement)
+    best = max(SEPARATORS, key=agreement)
     if agreement(best) >= len(head) / 3:
         return best
     return " " if agreement(" ") >= len(head) - 0.25 else "\t"

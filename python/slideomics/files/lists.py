@@ -7,9 +7,9 @@ from pathlib import Path
 
 from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike, names
-from slideomics.files.layout import content_lines, split
+from slideomics.files.limits import LIST
+from slideomics.files.lines import open_lines, split, without_footer
 from slideomics.files.tables import is_parquet, read_table
-from slideomics.files.text import open_text
 from slideomics.progress import log
 
 _MONTH = r"(jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)\.?"
@@ -17,6 +17,7 @@ _DATE = re.compile(
     rf"\d\d?[-./ ]+{_MONTH}([-./ ]\d+)?|{_MONTH}[-./ ]\d\d|\d{{1,4}}[-./]\d\d?[-./]\d{{1,4}}([ T]00:00.*)?",
     re.IGNORECASE,
 )
+_BETWEEN_IDS = re.compile(r'[\t,;"]|^c\((?=")|(?<=")\)$')
 _R_VECTOR = "x"
 """The header that R gives a plain vector."""
 _DAY_NUMBER = re.compile(r"(3[6-9]|4\d)\d{3}")
@@ -58,9 +59,8 @@ def _column(path: Path, columns: Sequence[str]) -> list[str]:
 
 
 def _lines(path: Path, columns: Sequence[str]) -> list[str]:
-    with open_text(path) as text:
-        lines = list(content_lines(text, []))
-    rows = [row for line in lines if (row := list(filter(None, re.split(r'\s*[\t,;"]\s*', line.strip()))))]
+    with open_lines(path, LIST) as lines:
+        rows = [row for line in lines if (row := _cells(line))]
     headers = {*map(names.simplified, columns), _R_VECTOR, "id"}
 
     def is_header(cell: str) -> bool:
@@ -76,9 +76,14 @@ def _lines(path: Path, columns: Sequence[str]) -> list[str]:
     else:
         if titles := [row[0] for row in above if not is_header(row[0])]:
             log.info("%s: taking %r for a title", path, titles[0])
-        rows = rows[len(above) :]
+        rows = list(without_footer(rows[len(above) :], list, path))
     cells = rows[0] if len(rows) == 1 else _first_column(rows, path)
     return [cell for cell in cells if cell.casefold() not in names.MISSING and not is_header(cell)]
+
+
+def _cells(line: str) -> list[str]:
+    """Cut a line at any separator, and take off the quotes and brackets of a list that a program printed."""
+    return [cell for part in _BETWEEN_IDS.split(line) if (cell := part.strip().strip("[']"))]
 
 
 def _first_column(rows: list[list[str]], path: Path) -> list[str]:
@@ -107,14 +112,15 @@ def _first_column(rows: list[list[str]], path: Path) -> list[str]:
 def read_gene_sets(source: PathLike) -> dict[str, list[str]]:
     """Read a GMT file: on each line a set's name, a description that may be empty, and its genes."""
     path = Path(source)
-    with open_text(path) as text:
-        lines = list(content_lines(text, []))
-    separator = next((s for s in "\t;," if any(line.count(s) > 1 for line in lines)), "\t")
+    with open_lines(path, LIST) as content:
+        lines = list(content)
+        separator = next((s for s in "\t;," if any(line.count(s) > 1 for line in lines)), "\t")
+        rows = [split(line, separator) for line in lines]
+    if rows and len(rows[0]) > 2 and names.simplified(rows[0][2]) in map(names.simplified, names.GENE):
+        rows = rows[1:]
     sets: dict[str, list[str]] = {}
-    rows = [split(line, separator) for line in lines]
     for name, *cells in rows:
-        # Some of Enrichr's libraries give each gene a weight, after a comma.
-        genes = [cell.partition(",")[0] for cell in cells[1:] if cell]
+        genes = _members(cells[1:])
         if genes and sets.setdefault(name, genes) != genes:
             raise InputError(f"{path} has two different gene sets named {name!r}; rename one")
     if not sets:
@@ -131,3 +137,15 @@ def read_gene_sets(source: PathLike) -> dict[str, list[str]]:
         )
     warn_of_dates(sorted(members), path)
     return sets
+
+
+def _members(cells: list[str]) -> list[str]:
+    """After a comma stands a gene's weight (in Enrichr's libraries) or another gene. R pads with NA."""
+    genes = []
+    for cell in cells:
+        if "," in cell:
+            first, *others = map(str.strip, cell.split(","))
+            genes += [first, *itertools.filterfalse(names.is_number, others)]
+        else:
+            genes.append(cell)
+    return [gene for gene in genes if gene not in ("", "NA", "#N/A", "NaN", "nan")]

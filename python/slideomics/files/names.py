@@ -1,4 +1,4 @@
-"""The names that people give to id columns, and their words for a missing value."""
+"""The names that people give to id columns, and their words for yes, no and a missing value."""
 
 import re
 
@@ -46,17 +46,27 @@ COHORT = ("cohort", "project", "project_id", "cancer_type")
 SITE = ("site", "tissue_source_site", "tss", "centre", "center", "hospital", "institution")
 GENE = ("gene", "genes", "gene_symbol", "symbol", "gene_name", "hugo_symbol", "hgnc_symbol", "gene_id")
 PROBE = ("probe", "probes", "probe_id", "ilmnid", "id_ref", "composite element ref", "cpg", "cpg_id")
-ANNOTATION = ("entrez_gene_id", "entrez", "chr", "chromosome", "start", "end", "position", "length")
-"""Columns of numbers that describe a matrix's features, and are no samples."""
+ANNOTATION = (
+    *("entrez_gene_id", "entrez", "chr", "chromosome", "start", "end", "position", "length", "description"),
+    *("total", "grand_total", "sum", "mean", "average", "median", "basemean"),
+)
+"""Columns that describe a matrix's features, and are no samples."""
+UNCOUNTED = r"^(N_(unmapped|multimapping|noFeature|ambiguous)|__[a-z_]+(aQual)?)$"
+"""The rows in which STAR and HTSeq sum up the reads of no gene."""
+
+YES = ("1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero")
+NO = ("0", "false", "f", "no", "n", "falsch", "faux", "falso")
+DASHES = ("-", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
 
 MISSING = (
-    *("", "-", "--", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "missing"),
+    *DASHES,
+    *("", "--", ".", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "missing"),
     *("unknown", "not reported", "not available", "not applicable", "not provided", "not evaluated"),
     *("[unknown]", "[not reported]", "[not available]", "[not applicable]", "[not evaluated]"),
     *("not allowed to collect", "[discrepancy]", "[completed]"),
 )
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def simplified(name: str) -> str:

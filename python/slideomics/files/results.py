@@ -11,6 +11,7 @@ from typing import Any
 from slideomics._core import __version__
 from slideomics.errors import InputError, some
 from slideomics.files import PathLike
+from slideomics.files.atomic import atomic
 
 FORMAT_VERSION = 1
 _IN_EVERY_FOLDER = ("run.json", "report.html", "figures")
@@ -33,8 +34,7 @@ class ResultFolder:
             raise InputError(
                 f"{folder.path} already holds {some(present)}; use another --out, or --overwrite"
             )
-        nearest = next(path for path in folder.path.absolute().joinpath("_").parents if path.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        _require_writable(folder.path / "run.json")
         return folder
 
     @contextmanager
@@ -83,11 +83,28 @@ def file_name(text: str) -> str:
     return "%2E" + safe[1:] if safe.startswith(".") else safe
 
 
-def claim_file(out: PathLike, *, overwrite: bool) -> Path:
-    """Check before the long step that `out` can be a new file."""
+def claim_file(out: PathLike, endings: tuple[str, ...] = (), *, overwrite: bool) -> Path:
+    """Check before the long step that `out` can be a new file, with one of `endings` if any are given."""
     path = Path(out)
     if path.is_dir():
         raise InputError(f"--out names a file, and {path} is a folder")
+    if endings and not path.name.lower().endswith(endings):
+        raise InputError(f"--out names a file that ends in {endings[0]} or {endings[1]}, and {path} is none")
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists; use another --out, or --overwrite")
+    _require_writable(path)
     return path
+
+
+def record_of(file: Path) -> Path:
+    """Return where a command that writes one file records how it was made."""
+    return file.with_name(f"{file.name}.run.json")
+
+
+def write_record(file: Path, command: str, settings: Mapping[str, Any], **content: Any) -> None:
+    with atomic(record_of(file)) as partial:
+        write_json(partial, {"command": command, "settings": settings, **content})
+
+
+def _require_writable(file: Path) -> None:
+    tempfile.TemporaryFile(dir=next(path for path in file.absolute().parents if path.exists())).close()

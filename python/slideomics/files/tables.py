@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -14,11 +15,14 @@ import polars.selectors as cs
 from slideomics.errors import InputError, some
 from slideomics.files import PathLike, names
 from slideomics.files.atomic import atomic
-from slideomics.files.cells import cleaned, guarded, to_numbers
-from slideomics.files.layout import Layout, find_layout, split
-from slideomics.files.text import open_text, require_file
+from slideomics.files.cells import cleaned, guarded, to_numbers, unguarded
+from slideomics.files.geo import geo_samples
+from slideomics.files.layout import Layout, open_table
+from slideomics.files.limits import MATRIX, TABLE
+from slideomics.files.lines import split
+from slideomics.files.streams import require_file
 
-MAX_TABLE_BYTES = 2 << 30
+_BETWEEN_CELLS = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,14 @@ class Table:
 
     def columns(self, *aliases: str) -> list[str]:
         """Return the columns with any of these names, in any letter case or punctuation."""
-        simplified = [(names.simplified(name), name) for name in self.frame.columns]
-        return [name for alias in aliases for key, name in simplified if key == names.simplified(alias)]
+        return [name for alias in aliases for name in self._by_key.get(names.simplified(alias), ())]
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        columns: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            columns.setdefault(names.simplified(name), []).append(name)
+        return columns
 
     def column(self, *aliases: str) -> str | None:
         """Return the column of the first alias that the table has."""
@@ -43,7 +53,7 @@ class Table:
 
     def require(self, name: str) -> str:
         """Return the column of this name, or say which columns there are."""
-        found = name if name in self.frame.columns else self.column(name)
+        found = name if name in self.columns(name) else self.column(name)
         if found is None:
             raise InputError(f"{self.source} has no column {name!r}; it has {some(self.frame.columns, 12)}")
         return found
@@ -61,10 +71,11 @@ def read_table(source: PathLike | pl.DataFrame) -> Table:
     path = require_file(source)
     with polars_errors(path):
         if is_parquet(path):
-            return Table(_tidy(pl.read_parquet(path)), str(path))
-        with open_text(path) as text:
-            layout = find_layout(text, path)
-            frame = _geo_samples(layout.remarks)
+            scan = pl.scan_parquet(path, glob=False)
+            TABLE.check(path, rows=scan.select(pl.len()).collect().item(), columns=len(scan.collect_schema()))
+            return Table(_tidy(scan.collect()), str(path))
+        with open_table(path) as layout:
+            frame = geo_samples(layout.remarks)
             if frame is None:
                 frame = _parse(layout, path)
     frame = _tidy(frame)
@@ -77,8 +88,8 @@ def read_geo_samples(path: Path) -> Table | None:
     """Return the table of samples that a GEO series matrix starts with, or None for any other matrix."""
     if is_parquet(path):
         return None
-    with open_text(path) as text:
-        frame = _geo_samples(find_layout(text, path).remarks)
+    with open_table(path, MATRIX) as layout:
+        frame = geo_samples(layout.remarks)
     return None if frame is None else Table(_tidy(frame), str(path))
 
 
@@ -116,21 +127,24 @@ def _parse(layout: Layout, path: Path) -> pl.DataFrame:
     values = [name for name in layout.header[layout.first_column + 1 :] if name]
     if values and all(map(names.is_number, values)):
         raise InputError(f"{path} has no header: add a first row that names the columns")
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(f"{path} is over {MAX_TABLE_BYTES >> 30} GiB, which is the limit for a table")
-    lines, separator = layout.body, layout.separator
-    if separator == " ":
-        lines, separator = ("\t".join(split(line, " ")) + "\n" for line in lines), "\t"
-    # A quote that stands after a space opens a cell all the same.
-    body = re.sub(f'(?<={re.escape(separator)}) +(?=")', "", "".join(lines))
+    TABLE.check(path, size=path.stat().st_size)
+    separator, width = layout.separator, len(layout.header)
+    # The header goes first, so that its width counts and not the first row's.
+    lines = [_BETWEEN_CELLS * width]
+    for line in layout.body:
+        if '"' in line or separator == " ":
+            lines.append(_BETWEEN_CELLS.join(split(line, separator)))
+        else:
+            lines.append(line.rstrip("\n").replace(separator, _BETWEEN_CELLS))
+    TABLE.check(path, rows=len(lines) - 1, columns=width)
     columns = _unique([*layout.header, "cell beyond the header"])
     frame = pl.read_csv(
-        # The header goes first, so that its width counts and not the first row's.
-        (separator * len(layout.header) + "\n" + body).encode(),
+        "\n".join(lines).encode(),
         has_header=False,
         new_columns=columns,
         infer_schema=False,
-        separator=separator,
+        separator=_BETWEEN_CELLS,
+        quote_char=None,
         truncate_ragged_lines=True,
     )[1:]
     overfull = frame.filter(pl.col(columns[-1]).str.strip_chars() != "")
@@ -141,24 +155,6 @@ def _parse(layout: Layout, path: Path) -> pl.DataFrame:
         )
     unnamed = [column for column, name in zip(columns, [*layout.header, ""], strict=True) if not name]
     return frame.drop(column for column in unnamed if frame[column].fill_null("").eq("").all())
-
-
-def _geo_samples(remarks: list[str]) -> pl.DataFrame | None:
-    """Turn the `!Sample_` lines of a series matrix into columns, one for each characteristic."""
-    rows = [split(line, "\t") for line in remarks if line.lstrip('"').startswith("!Sample_")]
-    accessions = next((row[1:] for row in rows if row[0] == "!Sample_geo_accession"), None)
-    if accessions is None:
-        return None
-    samples = [{"sample": accession} for accession in accessions]
-    for field, *cells in rows:
-        for sample, cell in zip(samples, cells, strict=False):
-            if field.startswith("!Sample_characteristics"):
-                name, colon, value = cell.partition(":")
-                if colon:
-                    sample.setdefault(name.strip(), value)
-            elif field in ("!Sample_title", "!Sample_source_name_ch1"):
-                sample[field.removeprefix("!Sample_").removesuffix("_ch1")] = cell
-    return pl.DataFrame(samples, infer_schema_length=None)
 
 
 def _unique(header: list[str]) -> list[str]:
@@ -172,9 +168,20 @@ def _unique(header: list[str]) -> list[str]:
 
 
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
-    text = frame.select((~cs.nested()).cast(pl.String)).select(cleaned(pl.all()).name.keep())
-    if not text.width:
-        return text
+    """Clean all cells as one column, which takes as long for a wide table as for a tall one."""
+    columns = [column.cast(pl.String) for column in frame if not column.dtype.is_nested()]
+    if not columns:
+        return pl.DataFrame()
+    cells, height = pl.concat(columns, rechunk=True), len(frame)
+    clean = cells.to_frame("cell").lazy().select(cleaned(pl.col("cell"))).collect().to_series()
+    tidy = [clean.slice(j * height, height).alias(column.name) for j, column in enumerate(columns)]
+    # Beside "+", a dash is the other class and not a gap.
+    for j in {cell // height for cell in (clean == "+").arg_true()}:
+        is_dash = unguarded(pl.lit(columns[j])).is_in(names.DASHES)
+        tidy[j] = pl.select(
+            pl.when(is_dash).then(pl.lit("-")).otherwise(tidy[j]).alias(tidy[j].name)
+        ).to_series()
+    text = pl.DataFrame(tidy)
     text = text.filter(pl.any_horizontal(pl.all().is_not_null()))
     return text.drop(text.columns[0]) if _starts_with_row_numbers(text) else text
 

@@ -10,8 +10,8 @@ from slideomics import _core
 from slideomics.errors import InputError
 from slideomics.files import PathLike
 from slideomics.files.matrices import Matrix
-from slideomics.files.text import require_file
-from slideomics.gdc.layouts import Reading, SampleFile, cut_off, id_lines, identify, open_bytes
+from slideomics.files.streams import cut_off, open_bytes
+from slideomics.gdc.layouts import Reading, SampleFile, id_lines, identify
 from slideomics.gdc.probes import merge_probes, site_ids
 from slideomics.gdc.sample_names import own_name
 from slideomics.progress import log
@@ -28,7 +28,6 @@ def read_beta_file(path: PathLike, probes: Collection[str] | None = None) -> Mat
     Given `probes`, without suffixes, the rows are those of them that the file has, in the file's order.
     """
     path = Path(path)
-    require_file(path)
     file = identify(path)
     if file is None or not file.layout.holds_betas:
         raise InputError(f"{path} is not one sample's betas: each row should have a probe, a tab and a beta")
@@ -56,7 +55,7 @@ def scan_betas(file: SampleFile) -> Reading:
             try:
                 blocks.append(_core.scan_betas(last))
             except InputError as error:
-                raise cut_off(file.path, str(error)) from error
+                raise cut_off(file.path, error) from error
     ids = b"".join(ids for ids, _ in blocks)
     if not ids:
         raise cut_off(file.path, "it has no rows")

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from slideomics.errors import InputError, count, some
-from slideomics.files.text import require_file
-from slideomics.gdc.layouts import SampleFile, cut_off, identify
+from slideomics.files.streams import cut_off, require_file
+from slideomics.gdc.layouts import SampleFile, identify
 from slideomics.progress import log
 
 _BOOKKEEPING = re.compile(r"\..*|logs|annotations\.txt|MANIFEST\.txt|.*\.parcel")
@@ -25,7 +25,7 @@ def find_files(paths: Sequence[Path], expected: Sequence[Path] = ()) -> list[Sam
     Other files are named in a warning, unless they are `expected`.
     """
     files, unfinished, others = [], [], []
-    for path in {path.resolve(): path for path in sorted(walk(paths))}.values():
+    for path in files_under(paths):
         if path.suffix == ".partial":
             whole = path.with_suffix("")
             if _SAMPLE_FILE_NAME.search(whole.name) and not whole.exists():
@@ -53,7 +53,12 @@ def find_files(paths: Sequence[Path], expected: Sequence[Path] = ()) -> list[Sam
     return files
 
 
-def walk(paths: Sequence[Path]) -> Iterator[Path]:
+def files_under(paths: Sequence[Path]) -> list[Path]:
+    """Return these files and those in these folders, sorted, each once, without the client's bookkeeping."""
+    return list({path.resolve(): path for path in sorted(_walk(paths))}.values())
+
+
+def _walk(paths: Sequence[Path]) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise error
 

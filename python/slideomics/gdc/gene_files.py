@@ -5,8 +5,10 @@ from typing import Literal
 import polars as pl
 
 from slideomics.errors import InputError, count
+from slideomics.files.names import UNCOUNTED
+from slideomics.files.streams import cut_off, open_bytes
 from slideomics.files.tables import polars_errors
-from slideomics.gdc.layouts import Layout, Reading, SampleFile, cut_off, open_bytes
+from slideomics.gdc.layouts import Layout, Reading, SampleFile
 from slideomics.gdc.merging import Merge
 
 Value = Literal["tpm", "counts"]
@@ -42,7 +44,7 @@ def read_genes(file: SampleFile, value: Value) -> Reading:
         ).drop_nulls("gene_id")
     if not is_star and rows["gene_id"][-1] != _LAST_HTSEQ_ROW:
         raise cut_off(file.path, f"it does not end with HTSeq's row {_LAST_HTSEQ_ROW}")
-    genes = rows.filter(~pl.col("gene_id").str.contains("^(N_|__)"))
+    genes = rows.filter(~pl.col("gene_id").str.contains(UNCOUNTED))
     if genes.is_empty():
         raise cut_off(file.path, "it has no genes")
     values = genes[measured].cast(pl.Float64, strict=False)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from slideomics import _core
 from slideomics.errors import InputError, count, some
-from slideomics.gdc.layouts import Reading, SampleFile, cut_off, id_lines
+from slideomics.files.streams import cut_off
+from slideomics.gdc.layouts import Reading, SampleFile, id_lines
 from slideomics.gdc.merging import Merge
 from slideomics.progress import log, task
 

@@ -1,22 +1,16 @@
 """Tell from its first lines which of the GDC's layouts a per-sample file has."""
 
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from xopen import xopen
 
-from slideomics.errors import InputError
 from slideomics.files import names
+from slideomics.files.streams import open_bytes
 
 _HEAD_BYTES = 1 << 16
 _HEAD_ROWS = 10
@@ -87,17 +81,3 @@ def identify(path: Path) -> SampleFile | None:
         return None
     first_ids = tuple(row[0] for row in rows[header_lines:][:_HEAD_ROWS])
     return SampleFile(path, layout, header_lines, tuple(header), first_ids, barcode)
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Open a plain or a compressed file."""
-    try:
-        with xopen(path, "rb", threads=0) as stream:
-            yield stream
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise cut_off(path, str(error)) from error
-
-
-def cut_off(path: Path, sign: str) -> InputError:
-    return InputError(f"{path} is cut off or damaged ({sign}); download it again")

@@ -7,10 +7,10 @@ from pathlib import Path, PureWindowsPath
 
 from slideomics.errors import InputError, some
 from slideomics.files import PathLike
-from slideomics.files.layout import find_layout
+from slideomics.files.layout import open_table
 from slideomics.files.names import simplified
 from slideomics.files.tables import read_table
-from slideomics.files.text import WORKBOOK_SUFFIXES, open_text
+from slideomics.files.text import WORKBOOK_SUFFIXES
 
 _COLUMNS = (("id", "file_id"), ("filename",), ("md5", "md5sum"), ("size", "file_size"))
 _SUFFIXES = ("", ".txt", ".tsv", ".csv", ".gz", ".manifest", *WORKBOOK_SUFFIXES)
@@ -75,8 +75,8 @@ def is_manifest(path: PathLike) -> bool:
     if path.suffix.lower() not in _SUFFIXES or not path.is_file():
         return False
     try:
-        with open_text(path) as text:
-            header = find_layout(text, path).header
+        with open_table(path) as layout:
+            header = layout.header
     except InputError:
         return False
     present = set(map(simplified, header))

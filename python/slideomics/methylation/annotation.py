@@ -7,11 +7,13 @@ import polars as pl
 
 from slideomics.errors import InputError, some
 from slideomics.files import PathLike, names
-from slideomics.files.layout import find_layout, split
+from slideomics.files.layout import open_table
+from slideomics.files.lines import split
 from slideomics.files.lists import read_list, warn_of_dates
+from slideomics.files.streams import cut_off
 from slideomics.files.tables import Table, is_parquet, read_table
-from slideomics.files.text import open_text
 from slideomics.gdc.probes import site_ids
+from slideomics.progress import log
 
 WHERE_TO_GET = (
     "such as HM450.hg38.manifest.gencode.v36.tsv.gz (or its HM27 or EPIC twin) from "
@@ -26,7 +28,6 @@ _POSITION = ("position", _FROM_ZERO, "mapinfo", "pos", "genomic_coordinate", "st
 _MASKS = ("masked", "mask_general", "m_general", "mask", "mfg_change_flagged")
 _NEAR_SNP = "probe_snps_10"
 _KNOWN = frozenset(map(names.simplified, (*_PROBE, *_GENE, *_CHROMOSOME, *_POSITION, *_MASKS, _NEAR_SNP)))
-_UNSET = ["false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"]
 _BLOCK_LINES = 50_000
 
 
@@ -44,7 +45,10 @@ def read_annotation(source: PathLike | pl.DataFrame) -> pl.DataFrame:
             f"Give one {WHERE_TO_GET}"
         )
     annotation = _annotation(table)
-    warn_of_dates(annotation["gene"].drop_nulls().unique().sort().to_list(), table.source)
+    if annotation.is_empty():
+        raise cut_off(table.source, "it lists no probes")
+    symbols = annotation["gene"].drop_nulls().unique().str.split(";").explode()
+    warn_of_dates(symbols.unique().sort().to_list(), table.source)
     return annotation
 
 
@@ -74,9 +78,13 @@ def _annotation(table: Table) -> pl.DataFrame:
     chromosome = text(*_CHROMOSOME).str.replace("(?i)^chr", "")
     position = text(*_POSITION).str.replace_all(r"[,.\s'’](\d{3})\b", "$1")  # noqa: RUF001
     position = position.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    if len(unread := table.frame.select(text(*_POSITION).filter(position.is_null()).drop_nulls())):
+        log.warning(
+            "%s: leaving out positions that are no numbers: %s", table.source, some(unread.to_series())
+        )
     if table.column(*_POSITION) == table.column(_FROM_ZERO):
         position += 1
-    flagged = ~text(*_MASKS).str.to_lowercase().is_in(_UNSET)
+    flagged = ~text(*_MASKS).str.to_lowercase().is_in([*names.NO, "0.0"])
     rows = table.frame.select(
         probe=site_ids(table.frame[probe]),
         gene=text(*_GENE).str.replace_all("///", ";", literal=True),
@@ -97,8 +105,7 @@ def _known_columns(source: PathLike | pl.DataFrame) -> Table:
     """Read the first column and those of known name. Illumina's manifests have 50, and run to 1 GB."""
     if isinstance(source, pl.DataFrame) or is_parquet(path := Path(source)):
         return read_table(source)
-    with open_text(path) as text:
-        layout = find_layout(text, path)
+    with open_table(path) as layout:
         header = layout.header
         known = {name: at for at, name in enumerate(header) if names.simplified(name) in _KNOWN}
         if layout.first_column not in known.values():

@@ -27,7 +27,7 @@ def stated_scales(slide_mpp: float | PathLike | None, ids: Collection[str]) -> d
 
 def _from_table(source: PathLike, slides: Collection[str]) -> dict[str, float]:
     table = read_table(source)
-    ids = table.column("slide", "slide_id", "wsi", "filename", "file") or table.frame.columns[0]
+    ids = table.column("slide", "slide_id", "slide_name", "wsi", "filename", "file") or table.frame.columns[0]
     stated = table.numbers(table.column("slide_mpp") or table.require("mpp"))
     index = IdIndex(table.frame[ids])
     scales = {}

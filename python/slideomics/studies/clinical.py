@@ -7,8 +7,7 @@ import polars as pl
 
 from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike
-from slideomics.files.atomic import atomic
-from slideomics.files.results import claim_file, write_json
+from slideomics.files.results import claim_file, write_record
 from slideomics.files.tables import write_table
 from slideomics.gdc.clinical.patients import LABELS, Findings, MxRule, merge_patients
 from slideomics.gdc.clinical.records import read_records
@@ -16,7 +15,7 @@ from slideomics.gdc.clinical.sources import read_sources
 from slideomics.progress import log
 from slideomics.studies.options import Paths, check_choice, listed
 
-_ENDINGS = (".tsv", ".csv", ".parquet", ".tsv.gz", ".csv.gz", ".txt")
+_ENDINGS = (".tsv", ".parquet", ".csv", ".tsv.gz", ".csv.gz", ".txt")
 _NEEDED = ("age", "sex", "t_stage", "n_stage", "m_stage", "positive_nodes", "follow_up_days")
 
 
@@ -56,9 +55,7 @@ def clinical(
     check_choice("--mx", mx, MxRule)
     if min_follow_up_days < 0:
         raise InputError(f"--min-follow-up-days cannot be negative, and is {min_follow_up_days}")
-    out = claim_file(out, overwrite=overwrite)
-    if not out.name.lower().endswith(_ENDINGS):
-        raise InputError(f"--out names a file that ends in .tsv, .csv or .parquet, and {out} is none")
+    out = claim_file(out, _ENDINGS, overwrite=overwrite)
     paths = [Path(path) for path in listed(files)]
     passed_over: list[str] = []
     read, records = [], []
@@ -84,9 +81,7 @@ def clinical(
     for note in result.notes:
         log.warning("%s", note)
     write_table(patients, out)
-    with atomic(out.with_name(f"{out.name}.run.json")) as partial:
-        content = {"files": read, "notes": result.notes, "unclassified_events": unclassified}
-        write_json(partial, {"command": "clinical", "settings": settings, **content})
+    write_record(out, "clinical", settings, files=read, notes=result.notes, unclassified_events=unclassified)
     log.info("wrote %s: %s from %s", out, count(len(patients), "patient"), count(len(read), "file"))
     for name in LABELS:
         label = patients[name]

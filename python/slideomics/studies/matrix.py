@@ -1,6 +1,5 @@
 """Per-sample GDC files in; one matrix out."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike
 from slideomics.files.atomic import atomic
 from slideomics.files.matrices import Matrix
-from slideomics.files.results import write_json
+from slideomics.files.results import claim_file, record_of, write_record
 from slideomics.files.tables import is_parquet, write_table
 from slideomics.gdc.beta_files import scan_betas
 from slideomics.gdc.downloads import find_files
@@ -70,10 +69,13 @@ def matrix(
         Replace an earlier matrix.
     """
     settings = dict(locals())
-    out = Path(out)
-    record, annotation_path = _claim(out, overwrite)
+    out = claim_file(out, _ENDINGS, overwrite=overwrite)
+    ending = next(ending for ending in _ENDINGS if out.name.lower().endswith(ending))
+    annotation_path = out.with_name(f"{out.name[: -len(ending)]}.annotation.tsv")
     sheets = [Path(path) for path in listed(sample_sheet)]
-    found = find_files([Path(path) for path in listed(files)], [*sheets, out, record, annotation_path])
+    found = find_files(
+        [Path(path) for path in listed(files)], [*sheets, out, record_of(out), annotation_path]
+    )
     reader, unit = _reader(found[0].layout, value, ensembl_ids)
     kept, dropped = one_per_sample(name_files(found, sheets))
     inputs = [each.file for each in kept]
@@ -98,9 +100,7 @@ def matrix(
         log.info("%s", note)
     frame = result.matrix.to_frame(reader.noun)
     _write_matrix(frame.cast({pl.Float64: pl.Int64}) if unit == "counts" else frame, out)
-    with atomic(record) as partial_record:
-        content = {"values": unit, "notes": result.notes, "files": result.files.to_dicts()}
-        write_json(partial_record, {"command": "matrix", "settings": settings, **content})
+    write_record(out, "matrix", settings, values=unit, notes=result.notes, files=result.files.to_dicts())
     log.info(
         "wrote %s: %s of %s in %s", out, unit, count(len(frame), reader.noun), count(len(kept), "sample")
     )
@@ -108,17 +108,6 @@ def matrix(
         write_table(annotation, annotation_path)
         log.info("wrote the files' own probe annotation to %s, for --annotation", annotation_path)
     return result
-
-
-def _claim(out: Path, overwrite: bool) -> tuple[Path, Path]:
-    """Check that the matrix can be written, and return the paths of its record and its annotation."""
-    ending = next((ending for ending in _ENDINGS if out.name.lower().endswith(ending)), None)
-    if ending is None or out.is_dir():
-        raise InputError(f"--out names a file that ends in .parquet or .tsv, and {out} is none")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists; use another --out, or --overwrite")
-    tempfile.TemporaryFile(dir=next(path for path in out.absolute().parents if path.exists())).close()
-    return out.with_name(f"{out.name}.run.json"), out.with_name(f"{out.name[: -len(ending)]}.annotation.tsv")
 
 
 def _reader(layout: Layout, value: Value | None, ensembl_ids: bool) -> tuple[Reader, str]:

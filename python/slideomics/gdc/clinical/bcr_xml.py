@@ -1,16 +1,15 @@
 """Turn a BCR XML file into the rows that biotab files hold for the same patient."""
 
-import gzip
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 import polars as pl
-from xopen import xopen
 
 from slideomics.errors import InputError
+from slideomics.files.limits import XML
+from slideomics.files.streams import cut_off, open_bytes
 from slideomics.gdc.clinical.fields import BCR_PATIENT, FIELDS, key
 
 _READ = {key(name) for names in FIELDS.values() for name in names}
@@ -28,8 +27,8 @@ def read_xml(path: Path) -> pl.DataFrame | None:
         root = _parse(path)
     except _OtherDocumentError:
         return None
-    except (expat.ExpatError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is cut off or damaged ({error}); fetch it again") from error
+    except expat.ExpatError as error:
+        raise cut_off(path, error) from error
     patient = root.find("patient")
     barcode = (root.findtext(f"patient/{BCR_PATIENT}") or "").strip()
     if patient is None or not barcode:
@@ -63,7 +62,7 @@ def _parse(path: Path) -> Element:
     parser.StartElementHandler = start_root
     parser.EndElementHandler = lambda tag: builder.end(tag.rpartition(" ")[2])
     parser.CharacterDataHandler = builder.data
-    with xopen(path, "rb", threads=0) as file:
+    with open_bytes(path, XML) as file:
         parser.ParseFile(file)
     return builder.close()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from slideomics.files.names import simplified
+from slideomics.files.names import NO, YES, simplified
 
 BCR_PATIENT = "bcr_patient_barcode"
 PATIENT = ("cases.submitter_id", BCR_PATIENT, "case_submitter_id", "submitter_id")
@@ -88,7 +88,5 @@ def is_clinical(header: Iterable[str]) -> bool:
 
 def truth(text: str | None) -> bool | None:
     """Read a yes or a no, as the GDC or a spreadsheet writes it."""
-    word = (text or "").casefold()
-    if word in ("true", "yes", "t", "y", "1", "1.0"):
-        return True
-    return False if word in ("false", "no", "f", "n", "0", "0.0") else None
+    word = (text or "").casefold().removesuffix(".0")
+    return word in YES if word in YES + NO else None

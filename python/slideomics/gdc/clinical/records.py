@@ -11,6 +11,7 @@ import polars as pl
 from slideomics.cohort.ids import parse_id
 from slideomics.cohort.stages import stage_number
 from slideomics.errors import InputError
+from slideomics.files.cells import may_be_thousands
 from slideomics.files.names import MISSING
 from slideomics.files.tables import Table
 from slideomics.gdc.clinical import fields
@@ -102,6 +103,11 @@ def _parsed(table: Table, field: str, column: str) -> list[Any]:
     if cells.null_count() == len(cells):
         return cells.to_list()
     if field in fields.NUMBERS:
+        if doubtful := may_be_thousands(cells):
+            raise InputError(
+                f"{table.source}, {column!r}: the point in {doubtful!r} may mark decimals or thousands; "
+                "save the file with no thousands separator"
+            )
         numbers = table.numbers(column)
         least = 0 if field.startswith(("age", "positive")) else -_MOST
         for row in (~numbers.is_between(least, _MOST)).arg_true():

@@ -1,11 +1,9 @@
 """Find the clinical files in folders and archives, and read each as a table."""
 
-import gzip
 import re
 import shutil
 import tarfile
 import tempfile
-import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +11,16 @@ from enum import IntEnum
 from pathlib import Path
 
 import polars as pl
-from xopen import xopen
 
 from slideomics.errors import InputError
-from slideomics.files.layout import find_layout, split
+from slideomics.files.layout import open_table
+from slideomics.files.limits import ARCHIVE, TABLE
+from slideomics.files.lines import split
+from slideomics.files.streams import cut_off, open_bytes
 from slideomics.files.tables import Table, is_parquet, read_table
-from slideomics.files.text import open_text
 from slideomics.gdc.clinical.bcr_xml import read_xml
 from slideomics.gdc.clinical.fields import BCR_PATIENT, is_clinical
-from slideomics.gdc.downloads import walk
+from slideomics.gdc.downloads import files_under
 
 _ARCHIVE = re.compile(r"\.(tar|tar( ?\(\d+\))?\.gz|tgz)$", re.IGNORECASE)
 _XML = re.compile(r"\.xml(\.gz)?$", re.IGNORECASE)
@@ -49,7 +48,7 @@ class Source:
 
 def read_sources(paths: Sequence[Path], passed_over: list[str]) -> Iterator[Source]:
     """Yield each clinical file, and add the names of all others to `passed_over`."""
-    for path in {path.resolve(): path for path in sorted(walk(paths))}.values():
+    for path in files_under(paths):
         if path.suffix == ".partial" and _CLINICAL_NAME.search(path.name):
             if not path.with_suffix("").exists():
                 raise InputError(f"{path} is cut off: the download client did not finish it; fetch it again")
@@ -63,13 +62,14 @@ def read_sources(paths: Sequence[Path], passed_over: list[str]) -> Iterator[Sour
 
 def _read_archive(path: Path, passed_over: list[str]) -> Iterator[Source]:
     try:
-        with xopen(path, "rb", threads=0) as raw, tarfile.open(fileobj=raw, mode="r|") as archive:
+        with open_bytes(path, ARCHIVE) as raw, tarfile.open(fileobj=raw, mode="r|") as archive:
             for member in archive:
                 name = Path(member.name).name
                 if not member.isfile() or name.startswith("."):
                     continue
                 source = None
                 if _READABLE.search(name) and (content := archive.extractfile(member)):
+                    TABLE.check(f"{path}/{member.name}", size=member.size)
                     with tempfile.TemporaryDirectory() as folder:
                         with Path(folder, name).open("wb") as copy:
                             shutil.copyfileobj(content, copy)
@@ -79,9 +79,10 @@ def _read_archive(path: Path, passed_over: list[str]) -> Iterator[Source]:
                 else:
                     passed_over.append(name)
             # The checksum comes last.
-            raw.read()
-    except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is cut off or damaged ({error}); fetch it again") from error
+            while raw.read(1 << 20):
+                pass
+    except tarfile.TarError as error:
+        raise cut_off(path, error) from error
 
 
 def _read(path: Path, name: str) -> Source | None:
@@ -105,8 +106,7 @@ def _read(path: Path, name: str) -> Source | None:
 
 def _starts_as_clinical(path: Path) -> bool:
     try:
-        with open_text(path) as text:
-            layout = find_layout(text, path)
+        with open_table(path) as layout:
             # The portal writes a header for each table, even for one with no rows.
             if not is_clinical(layout.header) or not layout.first_rows:
                 return False

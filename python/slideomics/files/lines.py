@@ -1,0 +1,110 @@
+"""The lines of a table or a list that hold data, and their cells."""
+
+import csv
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, TypeVar
+
+from slideomics.errors import InputError, count, some
+from slideomics.files.limits import MAX_LINE_BYTES, Limit, in_binary_units
+from slideomics.files.text import open_text
+from slideomics.progress import log
+
+SEPARATORS = "\t;|,"
+_LINES_OF_A_CELL = 200
+_LINES_OF_A_FOOTER = 20
+# GEO's description lines, Excel's hint, and comments. "#12-A" is an id, and "#id<tab>gene" a header.
+_REMARK = re.compile(r'"?(!|sep=.\s*$|```|#(?![\w-]+"?[\t;,|]))', re.IGNORECASE)
+_BLANK = re.compile(r'[\s;,|"]*+$')
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+"""What comes along with text that is copied from a web page, or from the start of another file."""
+_OPEN_CELL = re.compile(r'(^|[\t;|,]) *+"([^"]|"")*+$')
+_END_OF_CELL = re.compile(r'([^"]|"")*+("(?= *+([\t;|,]|$))|$)')
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average)( ?\(.*\))?:?", re.IGNORECASE)
+_NOTE = re.compile(r"[*†‡]|[A-Za-z ]+: |(\S+ ){3}")
+
+Row = TypeVar("Row")
+
+
+@contextmanager
+def open_lines(path: Path, limit: Limit, remarks: list[str] | None = None) -> Iterator[Iterator[str]]:
+    """Give a line for each row, without blank lines and comments. Comments are added to `remarks`."""
+    try:
+        with open_text(path, limit) as text:
+            yield _content(_lines(text, path, limit), path, [] if remarks is None else remarks)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table that can be read ({error})") from error
+
+
+def _lines(text: IO[str], path: Path, limit: Limit) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, MAX_LINE_BYTES), ""), 1):
+        if number == 1 and "\0" in line:
+            raise InputError(f"{path} is not a table or a list; give UTF-8 text, xlsx or Parquet, unzipped")
+        if len(line) == MAX_LINE_BYTES:
+            raise InputError(f"{path}: line {number:,} is over {in_binary_units(MAX_LINE_BYTES)}, the limit")
+        if number > limit.rows or len(line) > limit.columns:
+            limit.check(path, rows=number)
+            limit.check(path, columns=max(map(line.count, SEPARATORS)))
+        yield line if line.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", line))
+
+
+def _content(lines: Iterator[str], path: Path, remarks: list[str]) -> Iterator[str]:
+    for line in lines:
+        if _REMARK.match(line):
+            remarks.append(line)
+        elif not _BLANK.match(line):
+            is_open = '"' in line and line.count('"') % 2 and _OPEN_CELL.search(line)
+            yield _whole_row(line, lines, path) if is_open else line
+
+
+def _whole_row(start: str, lines: Iterator[str], path: Path) -> str:
+    """Join the lines of a row whose quoted cells have line breaks in them, with a space for each break."""
+    row = start
+    for line in islice(lines, _LINES_OF_A_CELL):
+        if not _END_OF_CELL.match(line):
+            break
+        row = f"{row.rstrip()} {line}"
+        if not row.count('"') % 2:
+            return row
+    raise InputError(
+        f"{path}: a quote is never closed in the line {start.strip()[:60]!r}; close or delete it"
+    )
+
+
+def split(line: str, separator: str) -> list[str]:
+    """Return a line's cells, unquoted and trimmed."""
+    if '"' not in line and separator != " ":
+        return [cell.strip() for cell in line.split(separator)]
+    cells = next(csv.reader([line.strip("\r\n ")], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def without_footer(rows: Iterable[Row], cells: Callable[[Row], list[str]], path: Path) -> Iterator[Row]:
+    """Leave out the totals and footnotes below the last row, unless the first row looks like one too."""
+    rows = iter(rows)
+    last = deque(islice(rows, _LINES_OF_A_FOOTER))
+    first_is_data = bool(last) and not _is_footer(cells(last[0]))
+    for row in rows:
+        last.append(row)
+        yield last.popleft()
+    footer: list[str] = []
+    while first_is_data and last and _is_footer(found := cells(last[-1])):
+        last.pop()
+        footer.insert(0, repr(next(filter(None, found))[:40]))
+    if footer:
+        log.info(
+            "%s: taking the last %s for totals or notes: %s", path, count(len(footer), "line"), some(footer)
+        )
+    yield from last
+
+
+def _is_footer(cells: list[str]) -> bool:
+    first, *others = list(filter(None, cells)) or [""]
+    # Commas cut a note into phrases, where a row would have an id or a value.
+    return bool(_TOTAL.fullmatch(first) or (_NOTE.match(first) and all(" " in cell for cell in others)))
