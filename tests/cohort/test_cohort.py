@@ -5,8 +5,9 @@ import pytest
 
 from slideomics import InputError
 from slideomics.cohort.aliquots import preferred
-from slideomics.cohort.cohort import Cohort, rows_of_patients
+from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.ids import IdIndex, parse_id
+from slideomics.cohort.joins import rows_of_patients
 from slideomics.cohort.labels import read_targets
 from slideomics.files.tables import read_table
 
@@ -42,6 +43,10 @@ def test_ids_are_found_however_they_are_spelled_unless_that_is_ambiguous():
         [4],
     ]
     assert index.rows("1") == index.rows("TCGA-AB-1234-11A") == []
+
+
+def test_accents_match_as_macos_spells_them_in_file_names():
+    assert IdIndex(["Zo\u00eb"]).rows("Zoe\u0308.svs") == [0]
 
 
 def test_only_the_primary_tumours_diagnostic_slides_stand_for_a_patient():
@@ -112,6 +117,10 @@ ROWS = {"a": [0], "b": [1], "c": [2], "d": [3]}
         (["1", "0", "1.0", ""], []),
         (["Yes", "no", "YES", "not provided"], []),
         (["Tumor", "Normal", "tumour", "NA"], []),
+        (["TRUE", "FALSE", "True", None], []),
+        (["1.0", "0.0", "1.0", "-"], []),
+        (["+", "-", "+", None], []),
+        (["+", "\N{EN DASH}", "pos", "?"], []),
         (["A/B", "C", "a/b", None], ["A/B"]),
         (["0", "1", "0", None], ["0"]),
         (["III", "I", "IV", None], ["III", "IV"]),
@@ -128,6 +137,7 @@ def test_classes_in_any_spelling(cells, positive):
         (["1", "2", "1", "2"], "--positive"),
         (["yes", "no", "yse", "no"], "needs two classes.*yse"),
         (["1", "1", "1", "1"], "every labelled patient.* has the value '1'"),
+        (["x", None, "x", None], "if empty cells mean the other class, fill them in"),
         (["1"] * 4, "two classes"),
         (["1", "0", "-1", "1"], "two classes"),
         (["high", "low", "none", "low"], "two classes"),

@@ -38,3 +38,9 @@ def test_an_accountants_negatives_do_not_turn_numbers_into_categories(negative):
     scores = table("score", ["1.5", negative, "2.5", negative])
     with pytest.raises(InputError, match="is not a number"):
         Column.of(scores, "score").read(scores)
+
+
+def test_a_level_that_stands_once_is_named_as_it_may_be_a_slip(caplog):
+    caplog.set_level("INFO", "slideomics")
+    assert Column.of(table("sex", ["male", "Male", "mael"]), "sex").levels == ["mael", "male"]
+    assert "stand only once: 'mael'" in caplog.text

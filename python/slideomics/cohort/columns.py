@@ -1,5 +1,6 @@
 """A table's columns as numbers for a model: a value for a number, and a flag for each level of a category."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,11 +34,17 @@ class Column:
             return cls(name, None)
         if cells.str.contains(_MEANT_AS_NUMBER).sum() >= 0.8 * len(cells):
             return cls(name, None)
-        levels = sorted(set(map(_level, cells)))
+        times = Counter(map(_level, cells))
+        levels = sorted(times)
         if len(levels) > MOST_LEVELS:
             raise InputError(
                 f"{table.source}: column {name!r} holds text of {len(levels):,} kinds ({some(cells, 2)}); a "
                 f"model takes numbers, or up to {MOST_LEVELS} categories"
+            )
+        if rare := [level for level in levels if times[level] == 1]:
+            log.info(
+                "%s: taking column %r for categories, of which these stand only once: %s",
+                *(table.source, name, some(map(repr, rare))),
             )
         return cls(name, levels)
 

@@ -1,6 +1,7 @@
 """The one id parser: TCGA barcodes at any depth, and any other id as plain text."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ _BARCODE = re.compile(
 )
 _SLIDE_KIND = re.compile(r"-(DX|TS|BS|MS)[A-Z0-9]{1,2}$")
 _FILE_SUFFIX = re.compile(r"\.(h5|svs|(ome\.)?tiff?|ndpi|mrxs|scn|vms|vmu|bif|czi|dcm)$", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"(\d+)(\.0)?")
+_NOT_IN_R_NAME = re.compile(r"[^\w.]")
 
 PRIMARY_TUMOUR_CODES = (1, 3, 9)
 SOLID_TISSUE_NORMAL = 11
@@ -51,12 +54,22 @@ class SampleId:
         return kind[1] != "DX" if kind else None
 
 
+@dataclass(frozen=True)
+class Sample:
+    """A slide, or a column of a matrix."""
+
+    id: SampleId
+    patient: str
+    patient_is_known: bool
+    """False when neither a barcode nor a table named the patient, so that the sample stands for one."""
+    cohort: str | None = None
+    site: str | None = None
+    """Where the tissue came from."""
+
+
 def parse_id(text: str) -> SampleId:
     """Parse an id that starts with a barcode, or take it as plain text."""
-    return _parsed(text, _BARCODE.match(text))
-
-
-def _parsed(text: str, match: re.Match[str] | None) -> SampleId:
+    match = _BARCODE.match(text)
     return SampleId(text, re.sub(r"[._]", "-", match[0]).upper() if match else None)
 
 
@@ -66,13 +79,16 @@ class IdIndex:
     def __init__(self, ids: Iterable[str | None]) -> None:
         self._exact: dict[str, list[int]] = defaultdict(list)
         self._loose: dict[str, list[int]] = defaultdict(list)
-        self._spellings: dict[str, set[str]] = defaultdict(set)
+        self._ambiguous: set[str] = set()
+        spellings: dict[str, str] = {}
         for row, text in enumerate(ids):
             if text is not None:
                 self._exact[text].append(row)
+                spelling = parse_id(text).barcode or text
                 for key in {loose_key(text), _r_name(text)}:
                     self._loose[key].append(row)
-                    self._spellings[key].add(parse_id(text).barcode or text)
+                    if spellings.setdefault(key, spelling) != spelling:
+                        self._ambiguous.add(key)
 
     def rows(self, text: str) -> list[int]:
         """Return the rows that name this id or, failing that, the nearest barcode above it."""
@@ -81,12 +97,14 @@ class IdIndex:
         key = loose_key(text)
         keys = [key, key[:16], key[:15], key[:12]] if parse_id(text).barcode else [key, _r_name(text)]
         # "7" finds "007", unless the table has "07" too.
-        return next((self._loose[key] for key in keys if len(self._spellings.get(key, ())) == 1), [])
+        return next(
+            (self._loose[key] for key in keys if key in self._loose and key not in self._ambiguous), []
+        )
 
 
 def _r_name(text: str) -> str:
     """Spell an id as R spells a column's name: 12-A becomes X12.A."""
-    return "R:" + re.sub(r"^(?=\d)", "x", re.sub(r"[^\w.]", ".", text.casefold()))
+    return ("R:x" if text[:1].isdecimal() else "R:") + _NOT_IN_R_NAME.sub(".", text.casefold())
 
 
 def loose_key(text: str) -> str:
@@ -94,5 +112,5 @@ def loose_key(text: str) -> str:
     text = _FILE_SUFFIX.sub("", re.split(r"[/\\]", text)[-1]) if _FILE_SUFFIX.search(text) else text
     if barcode := parse_id(text).barcode:
         return barcode
-    number = re.fullmatch(r"0*(\d+)(\.0)?", text)
-    return number[1] if number else text.casefold()
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return (number[1].lstrip("0") or "0") if number else unicodedata.normalize("NFC", text).casefold()

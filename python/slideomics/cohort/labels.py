@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from slideomics.cohort.cohort import patient_column
+from slideomics.cohort.joins import patient_column
 from slideomics.errors import InputError, some
 from slideomics.files import names
 from slideomics.files.tables import Table
@@ -19,8 +19,8 @@ _TISSUES = (
 # "high", "low" and "none" are three classes.
 _VOCABULARIES = (
     (
-        "1 true t yes y positive pos + present wahr vrai verdadero",
-        "0 false f no n negative neg absent falsch faux falso",
+        " ".join((*names.YES, "positive", "pos", "present", "+")),
+        " ".join((*names.NO, "negative", "neg", "absent", "-")),
     ),
     ("1", "-1"),
     ("high", "low"),
@@ -117,8 +117,8 @@ def _every_target(table: Table, rows: Mapping[str, list[int]], chosen: set[str])
     targets = []
     refusals: list[str] = []
     others: list[str] = []
-    for column in table.frame.columns:
-        is_id = column == table.frame.columns[0] and table.frame[column].n_unique() > 3
+    for position, column in enumerate(table.frame.columns):
+        is_id = position == 0 and table.frame[column].n_unique() > 3
         if column in described or is_id:
             continue
         try:
@@ -165,9 +165,13 @@ def _classes(table: Table, column: str, used: list[int], chosen: set[str]) -> di
     if len(distinct) == 2:
         raise _NoTargetError(f"{where} holds {some(keys)}; say which is positive with --positive")
     if len(distinct) == 1:
+        has_gaps = table.frame[column].gather(used).has_nulls()
+        remedy = (
+            "if empty cells mean the other class, fill them in" if has_gaps else "add some of the other class"
+        )
         raise _NoTargetError(
             f"{where} needs two classes, but every labelled patient or sample of this run has the value "
-            f"{next(iter(keys))!r}; add some of the other class, or choose another target"
+            f"{next(iter(keys))!r}; {remedy}, or choose another target"
         )
     raise _NoTargetError(
         f"{where} needs two classes, and holds {some(keys, 6) or 'nothing'} for the samples given; "

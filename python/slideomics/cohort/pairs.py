@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from slideomics.cohort.cohort import Cohort, rows_of_samples
+from slideomics.cohort.cohort import Cohort
+from slideomics.cohort.joins import rows_of_samples
 from slideomics.errors import count, some
 from slideomics.files.tables import Table
 
