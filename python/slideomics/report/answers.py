@@ -9,7 +9,7 @@ from slideomics.evaluation.conformal import UNCERTAIN
 from slideomics.evaluation.evidence import Evidence
 from slideomics.models.trained import Question
 from slideomics.report.page import Page, Section, first_rows
-from slideomics.report.validation import accuracy_section
+from slideomics.report.validation import accuracy_section, without_lone_target
 from slideomics.report.verdicts import headlines
 
 _EXTERNAL = "The saved model was scored as it is, on patients that it was not trained on."
@@ -31,7 +31,7 @@ def answers_page(
     meaning = (
         f"A call is uncertain where either class could have given the score. Of positive {unit}s like the "
         f"training ones, at most about {error_rate:.0%} are called negative, and the same the other way "
-        "round."
+        f"round. An unfamiliar {unit} is unlike the training ones."
     )
     validation = [accuracy_section(external, _EXTERNAL), _errors(table)] if external else []
     return Page(
@@ -43,7 +43,10 @@ def answers_page(
         ],
         [
             *validation,
-            Section(f"New {unit}s", [meaning, *first_rows(shown.rename(str.capitalize), "predictions.tsv")]),
+            Section(
+                f"New {unit}s",
+                [meaning, *first_rows(without_lone_target(shown.rename(str.capitalize)), "predictions.tsv")],
+            ),
             *sections,
         ],
         [*_caveats(table, unit, questions, error_rate), *caveats],
@@ -73,7 +76,7 @@ def _errors(table: pl.DataFrame) -> Section:
         (called & (pl.col("call") != truth)).mean().alias("Called wrongly"),
         (~called).mean().alias("Not called"),
     )
-    return Section("Calls against the labels", [shares.sort("Target", "Class")])
+    return Section("Calls against the labels", [without_lone_target(shares.sort("Target", "Class"))])
 
 
 def _caveats(table: pl.DataFrame, unit: str, questions: Sequence[Question], error_rate: float) -> list[str]:

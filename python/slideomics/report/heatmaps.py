@@ -108,7 +108,7 @@ class Heatmap:
             _add_scale_bar(maps[0], self.slide.slide_mpp / zoom)
         maps[1].paste(colour_scale("Patch log odds", -self.limit, 0, self.limit), (30, _ABOVE_PX + size[1]))
         enlarged = [
-            _framed(pixels, f"{number}: {self.log_odds[patch]:+.1f}", self.colours[patch])
+            _framed(pixels, f"{number}: {self.log_odds[patch]:+z.1f}", self.colours[patch])
             for number, (patch, pixels) in enumerate(zip(telling, regions or (), strict=False), 1)
         ]
         return sheet(map(heading, title.splitlines()), maps, enlarged)

@@ -97,7 +97,7 @@ def _embedded(picture: Picture) -> dict[str, object]:
 
 def _is_wide(table: pl.DataFrame) -> bool:
     """Tell whether the columns are too many for a phone, even with a line for each word."""
-    words = (" ".join([column.name, *map(_cell, column)]).split() for column in table)
+    words = (" ".join([column.name, *map(_cell, column)]).replace("-", "- ").split() for column in table)
     return sum(max(map(len, column), default=0) + 1 for column in words) > _PHONE_CHARACTERS
 
 

@@ -16,6 +16,11 @@ def interval(low: str, high: str) -> pl.Expr:
     return pl.format("{} to {}", *ends)
 
 
+def without_lone_target(table: pl.DataFrame) -> pl.DataFrame:
+    """Save the room of a column that only repeats the headline."""
+    return table.drop("Target") if table["Target"].n_unique() == 1 else table
+
+
 def gains(comparison: pl.DataFrame, first_column: pl.Expr) -> pl.DataFrame:
     """Make a table of some rows of `Evidence.comparison`."""
     return comparison.select(
@@ -48,7 +53,7 @@ def accuracy_section(evidence: Sequence[Evidence], design: str | None = None, *m
     blocks: list[Block] = [
         f"{design} AUROC is the chance that a positive outranks a negative: 0.5 is guessing and 1 is "
         "perfect. The saved model was named before the run, not picked by its score.",
-        table,
+        without_lone_target(table),
         *more,
     ]
     if (metrics["auroc"] != metrics["auroc_across_cohorts"]).any():
