@@ -97,3 +97,23 @@ def test_a_bad_matrix_names_the_cause(tmp_path, text, message):
 def test_real_matrices(data, name, shape, first):
     values = read_matrix(data / name).values
     assert (values.shape, values[0, 0]) == (shape, first)
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";", " "])
+def test_plain_and_odd_blocks_give_pythons_numbers_in_order(separator, tmp_path, monkeypatch):
+    monkeypatch.setattr("slideomics.files.matrix_text._BLOCK_CELLS", 20)
+    random = np.random.default_rng(0)
+    spellings = [repr, "{:.3e}".format, '"{:.5f}"'.format, "{:.0f}".format, lambda _: "N/A"]
+    cells = [[random.choice(spellings)(float(v)) for v in row] for row in random.normal(0, 50, (200, 4))]
+    # A separator inside quotes sends its block the slow way.
+    ids = [f"g{row}{separator}b" if row % 23 == 22 else f"g{row}" for row in range(200)]
+    rows = [["gene", "A", "B", "C", "D"], *([f'"{id}"', *row] for id, row in zip(ids, cells, strict=True))]
+    (tmp_path / "m.txt").write_text("".join(separator.join(row) + "\n" for row in rows))
+    expected = np.array([[float(cell.strip('"').replace("N/A", "nan")) for cell in row] for row in cells])
+
+    matrix = read_matrix(tmp_path / "m.txt")
+    assert matrix.features == ids
+    np.testing.assert_array_equal(matrix.values, expected)
+    some = read_matrix(tmp_path / "m.txt", only=set(ids[::11]).__contains__)
+    assert some.features == ids[::11]
+    np.testing.assert_array_equal(some.values, expected[::11])

@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from slideomics import _core
 from slideomics.errors import InputError
 from slideomics.files import names
 from slideomics.files.cells import may_be_thousands, to_numbers, unguarded
@@ -17,8 +22,10 @@ from slideomics.files.lines import split
 from slideomics.files.matrix_shape import Wanted, id_and_samples, narrowed, precision
 from slideomics.progress import log
 
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 19
 _LETTERS = re.compile(r"[^\W\deE]|^[eE]|^[-+]$")
+
+Block = tuple[list[str], NDArray[np.float64]]
 
 
 def read_text_matrix(path: Path, only: Wanted) -> tuple[str, list[str], list[str], NDArray[np.floating]]:
@@ -32,10 +39,10 @@ def read_text_matrix(path: Path, only: Wanted) -> tuple[str, list[str], list[str
         if samples and all(map(names.is_number, samples)) and not all(map(str.isdigit, samples)):
             raise InputError(f"{path} has no header: add a first row that names the samples")
         _warn_of_thousands(layout, columns, path)
-        for ids, rows in _row_blocks(layout, id_column, columns, path, only) if samples else ():
+        rows = _Rows(layout, id_column, columns, path, only)
+        for ids, parsed in rows.blocks() if samples else ():
             features += ids
-            kind = precision(len(features), len(samples), path)
-            blocks.append(_parse_block(ids, rows, samples, path).astype(kind, copy=False))
+            blocks.append(parsed.astype(precision(len(features), len(samples), path), copy=False))
     values = np.empty((len(features), len(samples)), blocks[-1].dtype if blocks else float)
     # Each block is freed as it is copied.
     end = len(features)
@@ -77,55 +84,72 @@ def _unguarded(ids: list[str]) -> list[str]:
     return pl.select(unguarded(pl.lit(pl.Series(ids, dtype=pl.String)))).to_series().to_list()
 
 
-def _row_blocks(
-    layout: Layout, id_column: int, columns: list[int], path: Path, only: Wanted
-) -> Iterator[tuple[list[str], list[str]]]:
-    """Yield ids, and for each the row's cells in `columns`, as one string with a cell a line."""
-    separator, width = layout.separator, len(columns)
-    plain = separator != " " and id_column == 0 and len(layout.header) == width + 1
-    ids: list[str] = []
-    rows: list[str] = []
-    for line in layout.body:
-        name, _, rest = line.rstrip("\n").partition(separator)
-        if plain and only and not only(name.strip('" ')):
-            continue
-        if plain and '"' not in rest and rest and rest.count(separator) == width - 1:
-            name, row = name.strip('"'), rest.replace(separator, "\n")
-        else:
-            cells = split(line, separator)
-            short = len(cells) <= max(id_column, columns[-1])
-            if short or any(cells[len(layout.header) :]):
-                cause = "the file may be cut off" if short else f"a cell may hold {separator!r}"
-                raise InputError(
-                    f"{path}: row {cells[layout.first_column]!r} has {len(cells)} cells, "
-                    f"and the header {len(layout.header)}; {cause}"
-                )
-            name, row = cells[id_column], "\n".join([cells[j] for j in columns])
-        if only and not only(name.strip()):
-            continue
-        ids.append(name)
-        rows.append(row)
-        if len(rows) * width >= _BLOCK_CELLS:
-            yield ids, rows
-            ids, rows = [], []
-    if rows:
-        yield ids, rows
+@dataclass(frozen=True)
+class _Rows:
+    layout: Layout
+    id_column: int
+    columns: list[int]
+    path: Path
+    only: Wanted
 
+    def blocks(self) -> Iterator[Block]:
+        """Yield the ids and values of the wanted rows. The next lines are read while a block is parsed."""
+        with ThreadPoolExecutor(1) as parser:
+            waiting: list[Future[Block]] = []
+            for lines in self._lines():
+                waiting.append(parser.submit(self._parse, lines))
+                if len(waiting) > 1:
+                    yield waiting.pop(0).result()
+            yield from (last.result() for last in waiting)
 
-def _parse_block(ids: list[str], rows: list[str], samples: list[str], path: Path) -> NDArray[np.float64]:
-    """Parse all cells as one column, which takes as long for a wide matrix as for a tall one."""
-    column = "\n".join(["value", *rows, ""]).encode()
+    def _lines(self) -> Iterator[list[str]]:
+        lines, separator, only = self.layout.body, self.layout.separator, self.only
+        if only and self.id_column == 0 and separator != " ":
+            lines = (
+                line
+                for line in lines
+                if (first := line.partition(separator)[0]).count('"') % 2 or only(first.strip('" '))
+            )
+        size = 1 + _BLOCK_CELLS // len(self.layout.header)
+        return iter(lambda: list(islice(lines, size)), [])
 
-    def parse(kind: type[pl.DataType]) -> pl.Series:
-        return pl.read_csv(
-            column, schema={"value": kind}, separator="\x1f", quote_char=None, null_values=["NA", "null"]
-        ).to_series()
+    @cached_property
+    def _is_value(self) -> list[bool]:
+        return np.isin(np.arange(len(self.layout.header)), self.columns).tolist()
 
-    def place(cell: int) -> str:
-        return f"{path}, row {ids[cell // len(samples)]!r}, column {samples[cell % len(samples)]!r}"
+    def _parse(self, lines: list[str]) -> Block:
+        plain = _core.parse_rows(
+            lines, ord(self.layout.separator), self.id_column, self._is_value, names.MISSING
+        )
+        if plain is None:
+            return self._parse_any(lines)
+        ids, values = plain[0], plain[1].reshape(len(lines), -1)
+        if self.only:
+            wanted = [self.only(id.strip()) for id in ids]
+            return list(compress(ids, wanted)), values[wanted]
+        return ids, values
 
-    try:
-        numbers = parse(pl.Float64)
-    except pl.exceptions.ComputeError:
-        numbers = to_numbers(parse(pl.String), place)
-    return numbers.to_numpy().reshape(len(ids), len(samples))
+    def _parse_any(self, lines: list[str]) -> Block:
+        """Take quoted separators, decimal commas and grouped digits too, or name the faulty cell."""
+        rows = [row for row in map(self._cells, lines) if not self.only or self.only(row[self.id_column])]
+        ids, width = [row[self.id_column] for row in rows], len(self.columns)
+
+        def place(cell: int) -> str:
+            row, column = divmod(cell, width)
+            return f"{self.path}, row {ids[row]!r}, column {self.layout.header[self.columns[column]]!r}"
+
+        # As one column, which takes as long for a wide matrix as for a tall one.
+        cells = pl.Series([row[j] for row in rows for j in self.columns], dtype=pl.String)
+        return ids, to_numbers(cells, place).to_numpy().reshape(len(ids), width)
+
+    def _cells(self, line: str) -> list[str]:
+        header, separator = self.layout.header, self.layout.separator
+        cells = split(line, separator)
+        short = len(cells) <= max(self.id_column, self.columns[-1])
+        if short or any(cells[len(header) :]):
+            cause = "the file may be cut off" if short else f"a cell may hold {separator!r}"
+            raise InputError(
+                f"{self.path}: row {cells[self.layout.first_column]!r} has {len(cells)} cells, "
+                f"and the header {len(header)}; {cause}"
+            )
+        return cells

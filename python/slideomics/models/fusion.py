@@ -26,6 +26,7 @@ from slideomics.models.modalities import (
     view_of_columns,
     view_of_images,
 )
+from slideomics.models.perceptron import train_perceptron
 from slideomics.models.predictors import Blend, Predictor
 from slideomics.models.sources import SlideSource
 from slideomics.models.trained import Question, TrainingSet
@@ -44,8 +45,8 @@ def linear_svm(x: Floats, labels: Labels, seed: int, cost: float = SVM_COST) -> 
 
 
 def one_layer_mlp(x: Floats, labels: Labels, seed: int) -> Predictor:
-    options = {"max_iter": 400, "batch_size": min(32, len(x)), "n_iter_no_change": 400, "alpha": 0}
-    return grids.mlp(x, labels, seed, [1e-4], max(x.shape[1], 32), **options)[0]()
+    width = max(x.shape[1], 32)
+    return train_perceptron(x, labels, seed, 1e-4, width=width, epochs=400, batch=32, patience=400, penalty=0)
 
 
 CLASSIFIERS: dict[str, Callable[..., Predictor]] = {"svm": linear_svm, "mlp": one_layer_mlp}

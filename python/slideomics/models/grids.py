@@ -11,7 +11,8 @@ import numpy as np
 
 from slideomics.evaluation.protocol import Floats, Labels
 from slideomics.models.boosting import boost
-from slideomics.models.predictors import Kernel, Linear, Perceptron, Predictor, Trees, squared_distances
+from slideomics.models.perceptron import train_perceptron
+from slideomics.models.predictors import Kernel, Linear, Predictor, Trees, squared_distances
 
 Settings = list[Callable[[], Predictor]]
 Grid = Callable[[Floats, Labels, int], Settings]
@@ -102,24 +103,8 @@ def naive_bayes(x: Floats, y: Labels, seed: int) -> Settings:
     return [fit]
 
 
-def mlp(
-    x: Floats,
-    y: Labels,
-    seed: int,
-    rates: Iterable[float] = (0.001, 0.01, 0.1, 1, 10),
-    width: int = 100,
-    **options: Any,
-) -> Settings:
-    from sklearn.neural_network import MLPClassifier
-
-    def fit(rate: float) -> Perceptron:
-        model = MLPClassifier(
-            (width,), learning_rate_init=rate, random_state=seed, **{"max_iter": 1000} | options
-        )
-        (first, last), (biases, bias) = _fitted(model, x.astype(np.float32), y).coefs_, model.intercepts_
-        return Perceptron(first, biases, Linear(last[:, 0], float(bias[0])))
-
-    return _each(fit, rates)
+def mlp(x: Floats, y: Labels, seed: int) -> Settings:
+    return _each(partial(train_perceptron, x, y, seed), (0.001, 0.01, 0.1, 1, 10))
 
 
 def forest(

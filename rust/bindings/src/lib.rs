@@ -11,6 +11,8 @@ mod macenko;
 mod mixture;
 mod morphometry;
 mod neighbours;
+mod numbers;
+mod perceptron;
 mod run;
 mod sigmoid_net;
 mod sites;
@@ -30,6 +32,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     mixture::register(module)?;
     morphometry::register(module)?;
     neighbours::register(module)?;
+    numbers::register(module)?;
+    perceptron::register(module)?;
     sigmoid_net::register(module)?;
     sites::register(module)?;
     tiles::register(module)?;

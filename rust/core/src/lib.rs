@@ -10,6 +10,8 @@ pub mod macenko;
 pub mod mixture;
 pub mod morphometry;
 pub mod neighbours;
+pub mod numbers;
+pub mod perceptron;
 pub mod sigmoid_net;
 pub mod sites;
 pub mod tiles;
