@@ -4,12 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from slideomics.cohort.ids import SOLID_TISSUE_NORMAL, Sample
-from slideomics.cohort.joins import best_id_column, patient_column, rows_of_patients, rows_of_samples
 from slideomics.cohort.patients import ORIGINS, identified, with_origin
 from slideomics.errors import count, some
 from slideomics.files.tables import Table
-
-__all__ = ["Cohort", "Sample", "best_id_column", "patient_column", "rows_of_patients", "rows_of_samples"]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slideomics.cohort.cohort import Sample
+from slideomics.cohort.ids import Sample
 
 Rows = NDArray[np.intp]
 Floats = NDArray[np.float64]

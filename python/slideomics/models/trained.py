@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from slideomics.cohort.cohort import Cohort, Sample
-from slideomics.cohort.ids import loose_key
+from slideomics.cohort.cohort import Cohort
+from slideomics.cohort.ids import Sample, loose_key
 from slideomics.cohort.labels import Target
 from slideomics.evaluation.evidence import Evidence, TrackRecord
 from slideomics.evaluation.novelty import Familiar

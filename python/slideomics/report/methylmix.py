@@ -25,10 +25,11 @@ def methylmix_page(
     """`steps` ends with the drivers, and `has_expression` has a value for each tumour."""
     paired = int(has_expression.sum())
     controls = len(normals.samples) if normals else 0
+    against = f"and {count(controls, 'normal')}" if controls else "without normals"
     headline = (
         f"{count(steps['rows'][-1], 'driver')} in {count(steps['genes'][-1], 'gene')}, from "
         f"{count(len(has_expression), 'tumour')} ({paired:,} with expression) "
-        f"and {count(controls, 'normal')}. A driver's expression falls as its methylation rises"
+        f"{against}. A driver's expression falls as its methylation rises"
         + (", and in some tumours that methylation differs from normal." if normals else ".")
     )
     table = steps.select(

@@ -11,8 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from slideomics.cohort.cohort import Cohort, Sample, rows_of_patients, rows_of_samples
+from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.columns import Column, by_column
+from slideomics.cohort.ids import Sample
+from slideomics.cohort.joins import rows_of_patients, rows_of_samples
 from slideomics.cohort.labels import read_as_trained
 from slideomics.errors import InputError, count, some
 from slideomics.evaluation.evidence import Design, Evidence, weigh

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from slideomics.cohort.cohort import Sample, rows_of_patients, rows_of_samples
 from slideomics.cohort.columns import Column, values_of
+from slideomics.cohort.ids import Sample
+from slideomics.cohort.joins import rows_of_patients, rows_of_samples
 from slideomics.errors import InputError
 from slideomics.evaluation.folds import Split
 from slideomics.evaluation.loop import Validation, cross_validate

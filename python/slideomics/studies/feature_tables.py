@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from slideomics.cohort.cohort import Cohort, patient_column, rows_of_patients
+from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.columns import Column, by_column, value_columns, values_of
 from slideomics.cohort.ids import parse_id
+from slideomics.cohort.joins import patient_column, rows_of_patients
 from slideomics.cohort.labels import Target
 from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike, names

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from slideomics.cohort.cohort import Cohort, rows_of_patients
+from slideomics.cohort.cohort import Cohort
+from slideomics.cohort.joins import rows_of_patients
 from slideomics.cohort.labels import Target, read_targets
 from slideomics.errors import InputError, some
 from slideomics.evaluation.evidence import Design

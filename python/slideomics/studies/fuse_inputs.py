@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slideomics.cohort.cohort import Cohort, Sample, rows_of_patients
+from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.columns import Column, values_of
-from slideomics.cohort.ids import loose_key
+from slideomics.cohort.ids import Sample, loose_key
+from slideomics.cohort.joins import rows_of_patients
 from slideomics.cohort.labels import Target
 from slideomics.errors import InputError, count, some
 from slideomics.evaluation.protocol import Floats

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from slideomics.cohort.aliquots import one_per_patient
-from slideomics.cohort.cohort import Cohort, best_id_column, rows_of_samples
+from slideomics.cohort.cohort import Cohort
+from slideomics.cohort.joins import best_id_column, rows_of_samples
 from slideomics.cohort.labels import tissue_of
 from slideomics.errors import InputError, some
 from slideomics.files.matrices import Matrix

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from slideomics.cohort.cohort import best_id_column
 from slideomics.cohort.ids import IdIndex, parse_id
+from slideomics.cohort.joins import best_id_column
 from slideomics.errors import InputError, count, some
 from slideomics.files.matrices import Matrix
 from slideomics.files.tables import Table

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from slideomics.cohort.cohort import Cohort, rows_of_samples
+from slideomics.cohort.cohort import Cohort
+from slideomics.cohort.joins import rows_of_samples
 from slideomics.cohort.labels import FEW_CLASSES, Target, read_targets, tissue_column
 from slideomics.cohort.pairs import paired_by_title
 from slideomics.errors import InputError, count, some

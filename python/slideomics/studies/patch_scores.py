@@ -49,9 +49,7 @@ def patch_table(patients: Patients, scores: Sequence[Floats], target: str, model
 
 def heatmap_png(heatmap: Heatmap, probability: float, file: Path) -> bytes:
     """Draw a heatmap of the feature file `file`, with regions from the slide itself if it is still there."""
-    name = heatmap.slide.slide
-    name = name if len(name) <= 40 else f"{name[:39]}…"
-    title = f"{name}\n{heatmap.target}: the patient's probability is {probability:.2f}"
+    title = f"{heatmap.slide.slide}\n{heatmap.target}: the patient's probability is {probability:.2f}"
     return heatmap.picture(title, read_overview(file), _regions(heatmap, file))
 
 

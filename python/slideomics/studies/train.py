@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from slideomics.cohort.cohort import Cohort, rows_of_patients
+from slideomics.cohort.cohort import Cohort
 from slideomics.cohort.ids import parse_id
+from slideomics.cohort.joins import rows_of_patients
 from slideomics.cohort.labels import Target, read_targets
 from slideomics.errors import InputError, count, some
 from slideomics.evaluation.checkpoints import Checkpoints

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from slideomics.cohort.cohort import Cohort, Sample
+from slideomics.cohort.cohort import Cohort
+from slideomics.cohort.ids import Sample
 from slideomics.cohort.labels import Target
 from slideomics.errors import InputError
 from slideomics.evaluation.checkpoints import Checkpoints

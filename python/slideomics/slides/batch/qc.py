@@ -18,7 +18,8 @@ MIN_WIDTH_PX = 720
 MARGIN_PX = 12
 FONT_PX = 16
 LINE_PX = 22
-TISSUE, INK, PATCHES, TEXT, TROUBLE = "#00a040", "#ff8c00", "#102a83", "#202020", "#c00000"
+# Okabe and Ito's green and orange, which the colour-blind can tell apart.
+TISSUE, INK, PATCHES, TEXT, TROUBLE = "#009e73", "#e69f00", "#102a83", "#202020", "#c00000"
 # Pillow's built-in font has little beyond ASCII.
 PLAIN = str.maketrans({"µ": "u", "×": "x"})
 
