@@ -17,11 +17,11 @@ import timm
 import torch
 
 from slideomics.slides import Slide
-from slideomics.slides.catalogue import look_up
-from slideomics.slides.encoders import CPU_BATCH
-from slideomics.slides.openvino_graph import convert, ov
-from slideomics.slides.openvino_runner import compile_network
-from slideomics.slides.torch_runner import Scaled, TorchRunner
+from slideomics.slides.encoding.catalogue import look_up
+from slideomics.slides.encoding.encoder import CPU_BATCH
+from slideomics.slides.encoding.openvino_graph import compile_network, convert
+from slideomics.slides.encoding.openvino_runner import ov
+from slideomics.slides.encoding.torch_runner import Scaled, TorchRunner
 
 Run = Callable[[np.ndarray], np.ndarray]
 CPU = torch.device("cpu")
