@@ -1,7 +1,7 @@
 """One sample's methylation file, in any layout."""
 
 import codecs
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +42,22 @@ def read_beta_file(path: PathLike, probes: Collection[str] | None = None) -> Mat
     return Matrix(merge.names.to_list(), [own_name(file)], merge.apply(betas)[:, None], str(path))
 
 
-def scan_betas(file: SampleFile) -> Reading:
-    blocks, last = [], b""
+def beta_scanner() -> Callable[[SampleFile], Reading]:
+    """Return a `scan_betas` that expects each file to list the probes of the one before."""
+    likely = b""
+
+    def scan(file: SampleFile) -> Reading:
+        nonlocal likely
+        reading = scan_betas(file, likely)
+        likely = reading.ids
+        return reading
+
+    return scan
+
+
+def scan_betas(file: SampleFile, likely: bytes = b"") -> Reading:
+    """Ids are not kept for as long as they are the `likely` ones: fresh memory costs as much as the scan."""
+    agreed, other_ids, blocks, last = 0, list[bytes](), [], b""
     with open_bytes(file.path) as stream:
         for _ in range(file.header_lines):
             stream.readline()
@@ -53,13 +67,18 @@ def scan_betas(file: SampleFile) -> Reading:
             if b"\0" in last:
                 raise cut_off(file.path, "it holds a gap of zero bytes")
             try:
-                blocks.append(_core.scan_betas(last))
+                ids, betas = _core.scan_betas(last)
             except InputError as error:
                 raise cut_off(file.path, error) from error
-    ids = b"".join(ids for ids, _ in blocks)
+            blocks.append(betas)
+            if not other_ids and likely.startswith(ids, agreed):
+                agreed += len(ids)
+            else:
+                other_ids.append(ids)
+    ids = b"".join([likely[:agreed], *other_ids])
     if not ids:
         raise cut_off(file.path, "it has no rows")
     cells = last.rstrip(b"\r\n").rpartition(b"\n")[2].count(b"\t") + 1
     if not last.endswith(b"\n") and (cells < len(file.columns) or not last.endswith(_WHOLE_ENDINGS)):
         raise cut_off(file.path, "its last line has no end")
-    return Reading(ids, np.concatenate([betas for _, betas in blocks]))
+    return Reading(ids, np.concatenate(blocks))

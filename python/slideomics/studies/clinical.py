@@ -58,11 +58,11 @@ def clinical(
     out = claim_file(out, _ENDINGS, overwrite=overwrite)
     paths = [Path(path) for path in listed(files)]
     passed_over: list[str] = []
-    read, records = [], []
+    read, records = list[str](), []
     for source in read_sources(paths, passed_over):
-        if Path(source.table.source).resolve() == out.resolve():
+        if out.resolve() in (Path(file).resolve() for file in source.files):
             raise InputError(f"{out} is one of the inputs; use another --out")
-        read.append(source.table.source)
+        read += source.files
         records += read_records(source)
     if not records:
         raise InputError(

@@ -1,6 +1,6 @@
 """Per-sample GDC files in; one matrix out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from slideomics.files.atomic import atomic
 from slideomics.files.matrices import Matrix
 from slideomics.files.results import claim_file, record_of, write_record
 from slideomics.files.tables import is_parquet, write_table
-from slideomics.gdc.beta_files import scan_betas
+from slideomics.gdc.beta_files import beta_scanner
 from slideomics.gdc.downloads import find_files
 from slideomics.gdc.gene_files import Value, merge_genes, read_genes
 from slideomics.gdc.joining import Reader, join_files
@@ -117,7 +117,7 @@ def _reader(layout: Layout, value: Value | None, ensembl_ids: bool) -> tuple[Rea
     if layout.holds_betas:
         if value or ensembl_ids:
             raise InputError("--value and --ensembl-ids are for expression, and these files hold betas")
-        return Reader("probe", np.float32, _checked_betas, merge_probes), "betas"
+        return Reader("probe", np.float32, partial(_checked_betas, beta_scanner()), merge_probes), "betas"
     is_star = layout is Layout.STAR
     if value == "tpm" and not is_star:
         raise InputError("HTSeq files hold counts and no TPM; use --value counts, or download STAR counts")
@@ -126,8 +126,8 @@ def _reader(layout: Layout, value: Value | None, ensembl_ids: bool) -> tuple[Rea
     return Reader("gene", np.float64, partial(read_genes, value=value), merge), value
 
 
-def _checked_betas(file: SampleFile) -> Reading:
-    reading = scan_betas(file)
+def _checked_betas(scan: Callable[[SampleFile], Reading], file: SampleFile) -> Reading:
+    reading = scan(file)
     # A failed array is a column of missing values, which later steps count and drop.
     if not np.isnan(reading.values).all():
         check_betas(reading.values, str(file.path))

@@ -5,8 +5,6 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-import polars as pl
-
 from slideomics.errors import InputError
 from slideomics.files.limits import XML
 from slideomics.files.streams import cut_off, open_bytes
@@ -21,7 +19,7 @@ class _OtherDocumentError(Exception):
     """The XML is of another kind, so the rest of it need not be parsed."""
 
 
-def read_xml(path: Path) -> pl.DataFrame | None:
+def read_xml(path: Path) -> list[dict[str, str]] | None:
     """Return a row for the patient, each follow-up and each event; None for XML of another kind."""
     try:
         root = _parse(path)
@@ -37,7 +35,7 @@ def read_xml(path: Path) -> pl.DataFrame | None:
         (root.findtext(f"admin/{tag}") or "").strip() for tag in ("project_code", "disease_code")
     )
     shared = {BCR_PATIENT: barcode, "project_id": cohort.strip("-"), "bcr_followup_barcode": ""}
-    return pl.DataFrame(list(_rows(patient, shared)), infer_schema_length=None)
+    return list(_rows(patient, shared))
 
 
 def _parse(path: Path) -> Element:

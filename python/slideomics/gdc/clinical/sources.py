@@ -42,12 +42,37 @@ class Layout(IntEnum):
 class Source:
     table: Table
     layout: Layout
+    files: list[str]
     cohort: str | None = None
     """The cohort in a biotab file's name."""
 
 
+@dataclass(frozen=True)
+class _Forms:
+    """The rows of one XML file."""
+
+    file: str
+    rows: list[dict[str, str]]
+
+
 def read_sources(paths: Sequence[Path], passed_over: list[str]) -> Iterator[Source]:
-    """Yield each clinical file, and add the names of all others to `passed_over`."""
+    """Yield each clinical table, and add the names of all other files to `passed_over`.
+
+    The XML files make one table, because a table for each patient would take ten times as long.
+    """
+    forms = []
+    for found in _read_files(paths, passed_over):
+        if isinstance(found, Source):
+            yield found
+        else:
+            forms.append(found)
+    if forms:
+        files, rows = [each.file for each in forms], [row for each in forms for row in each.rows]
+        frame = read_table(pl.DataFrame(rows, infer_schema_length=None)).frame
+        yield Source(Table(frame, files[0] if len(files) == 1 else "the XML files"), Layout.XML, files)
+
+
+def _read_files(paths: Sequence[Path], passed_over: list[str]) -> Iterator[Source | _Forms]:
     for path in files_under(paths):
         if path.suffix == ".partial" and _CLINICAL_NAME.search(path.name):
             if not path.with_suffix("").exists():
@@ -60,7 +85,7 @@ def read_sources(paths: Sequence[Path], passed_over: list[str]) -> Iterator[Sour
             passed_over.append(path.name)
 
 
-def _read_archive(path: Path, passed_over: list[str]) -> Iterator[Source]:
+def _read_archive(path: Path, passed_over: list[str]) -> Iterator[Source | _Forms]:
     try:
         with open_bytes(path, ARCHIVE) as raw, tarfile.open(fileobj=raw, mode="r|") as archive:
             for member in archive:
@@ -85,12 +110,12 @@ def _read_archive(path: Path, passed_over: list[str]) -> Iterator[Source]:
         raise cut_off(path, error) from error
 
 
-def _read(path: Path, name: str) -> Source | None:
+def _read(path: Path, name: str) -> Source | _Forms | None:
     """Read a clinical file, calling it `name` in messages. Return None for any other file."""
     try:
         if _XML.search(path.name):
             rows = read_xml(path)
-            return None if rows is None else Source(Table(read_table(rows).frame, name), Layout.XML)
+            return None if rows is None else _Forms(name, rows)
         if not is_parquet(path) and not _starts_as_clinical(path):
             return None
         table = Table(read_table(path).frame, name)
@@ -100,8 +125,8 @@ def _read(path: Path, name: str) -> Source | None:
         return None
     if barcodes := table.column(BCR_PATIENT):
         cohort = _BIOTAB_COHORT.search(path.name)
-        return Source(_biotab(table, barcodes), Layout.BIOTAB, cohort and f"TCGA-{cohort[1].upper()}")
-    return Source(table, Layout.DOTTED if table.column("cases.submitter_id") else Layout.PLAIN)
+        return Source(_biotab(table, barcodes), Layout.BIOTAB, [name], cohort and f"TCGA-{cohort[1].upper()}")
+    return Source(table, Layout.DOTTED if table.column("cases.submitter_id") else Layout.PLAIN, [name])
 
 
 def _starts_as_clinical(path: Path) -> bool:
