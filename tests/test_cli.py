@@ -39,4 +39,4 @@ def test_the_demo_finds_the_planted_group_and_not_the_other(tmp_path, capsys):
     assert planted["auroc"] > 0.9
     assert other["auroc_low"] < 0.5
     report = (tmp_path / "report.html").read_text()
-    assert "synthetic" in report and report.count("<img") >= 10
+    assert "synthetic" in report and report.count("data:image") >= 10

@@ -1,7 +1,5 @@
 """`python -m slideomics` is the `slideomics` command."""
 
-import sys
+from slideomics.cli import run
 
-from slideomics.cli import main
-
-sys.exit(main())
+run()

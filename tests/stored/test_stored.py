@@ -1,5 +1,7 @@
 """What earlier versions stored still opens, and predicts the same."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -28,3 +30,12 @@ def test_a_stored_feature_file_opens_whole(path):
         for name in ("features", "coords", "edge_index"):
             assert file[name].size and np.array_equal(getattr(slide, name), file[name])
     assert slide.recipe.patch_px == 256 and read_overview(path) is not None
+
+
+@pytest.mark.parametrize("name", ["fuse", "panel", "slides-clam", "slides-linear", "table-ensemble"])
+def test_a_new_process_knows_the_classes_of_a_stored_model(name, tmp_path):
+    code = "import sys, pathlib, stored_models; stored_models.predictions(*map(pathlib.Path, sys.argv[1:]))"
+    subprocess.run(
+        [sys.executable, "-c", code, HERE / "0.1.0/models" / name, tmp_path], cwd=HERE.parent, check=True
+    )
+    assert len(pl.read_csv(tmp_path / "predictions.tsv", separator="\t")) == 3

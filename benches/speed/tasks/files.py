@@ -68,8 +68,8 @@ def h5py_features(slide: Any, path: Path) -> object:
 
 
 def _model(folder: Path) -> object:
-    import slideomics.models.trained  # noqa: F401  Registers the model's classes.
     from slideomics.files.saved_models import load_model
+    from slideomics.models import sources, summaries, trained, trained_networks  # noqa: F401 (stored classes)
 
     return load_model(folder).restore()
 

@@ -1,5 +1,6 @@
 """The command line. A command is the function of the same name in `slideomics.studies`."""
 
+import gc
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -65,3 +66,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             log.error("interrupted")
             return 130
     return 1 if getattr(result, "failed", None) else 0
+
+
+def run() -> None:
+    """The program. Looking for garbage among the objects of torch or scikit-learn would cost it a second."""
+    gc.set_threshold(10_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from slideomics.errors import InputError, count, some
 
@@ -58,7 +60,8 @@ class GeneSets:
     def __init__(
         self, sets: Mapping[str, Iterable[str]], background: int | Collection[str] = ENRICHR_BACKGROUND
     ) -> None:
-        self._sets = {term: set(map(symbol, genes)) for term, genes in sets.items()}
+        known = cache(symbol)
+        self._sets = {term: set(map(known, genes)) for term, genes in sets.items()}
         self._universe = None if isinstance(background, int) else set(map(symbol, background))
         self.background = background if isinstance(background, int) else len(self._universe or ())
         if self._universe is not None:
@@ -69,8 +72,6 @@ class GeneSets:
 
     def test(self, genes: Iterable[str]) -> Enrichment:
         """Test each set for holding more of `genes` than chance would give it."""
-        from scipy.stats import false_discovery_control, hypergeom
-
         given = set(map(symbol, genes))
         listed = given if self._universe is None else given & self._universe
         hits = {term: shared for term, members in self._sets.items() if (shared := members & listed)}
@@ -82,7 +83,7 @@ class GeneSets:
                 f"a background of {self.background:,} genes cannot hold the list and a gene set; "
                 "raise --background, or give it a file of the genes that were measured"
             )
-        p = hypergeom.sf(overlap - 1, self.background, size, len(listed)).clip(np.finfo(float).tiny, 1)
+        p = _chance_of_overlap(overlap, size, len(listed), self.background).clip(np.finfo(float).tiny, 1)
         odds_ratio = overlap * in_neither / np.maximum((size - overlap) * (len(listed) - overlap), 1)
         terms = pl.DataFrame(
             {
@@ -90,7 +91,7 @@ class GeneSets:
                 "overlap": overlap,
                 "set_size": size,
                 "p": p,
-                "adjusted_p": false_discovery_control(p) if hits else p,
+                "adjusted_p": _benjamini_hochberg(p),
                 "odds_ratio": odds_ratio,
                 "combined_score": np.abs(np.log(p)) * odds_ratio,
                 "genes": pl.Series([";".join(sorted(shared)) for shared in hits.values()], dtype=pl.String),
@@ -98,3 +99,26 @@ class GeneSets:
         )
         unmatched, outside = sorted(listed - self._members), sorted(given - listed)
         return Enrichment(terms.sort("p", "term"), len(listed), self.background, unmatched, outside)
+
+
+# SciPy has these two, in a module that takes longer to import than all else that `enrich` does.
+def _chance_of_overlap(
+    overlaps: NDArray[np.int64], sizes: NDArray[np.int64], listed: int, background: int
+) -> NDArray[np.float64]:
+    """Return the hypergeometric chance that a set of each size holds that many listed genes, or more."""
+    chances = np.empty(len(sizes))
+    for size in np.unique(sizes).tolist():
+        most, least = min(size, listed), max(0, size + listed - background)
+        # Each chance follows from that of one gene more. Summing from the top keeps small tails exact.
+        k = np.arange(most, least, -1.0)
+        steps = np.log(k * (background - size - listed + k) / ((size - k + 1) * (listed - k + 1)))
+        logs = np.r_[0, steps.cumsum()]
+        tails = np.exp(logs - logs.max()).cumsum()
+        chances[sizes == size] = tails[most - overlaps[sizes == size]] / tails[-1]
+    return chances
+
+
+def _benjamini_hochberg(p: NDArray[np.float64]) -> NDArray[np.float64]:
+    falling, adjusted = np.argsort(-p), np.empty(len(p))
+    adjusted[falling] = np.minimum.accumulate(p[falling] * len(p) / np.arange(len(p), 0, -1))
+    return adjusted

@@ -9,13 +9,13 @@ import io
 import os
 import sys
 import threading
-import zlib
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from isal import isal_zlib
 from loky import cpu_count
 from numpy.typing import NDArray
 
@@ -122,4 +122,4 @@ def _read(core: Any, file: str) -> Any:
 
 
 def _checksum(content: memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+    return isal_zlib.crc32(content).to_bytes(4)
