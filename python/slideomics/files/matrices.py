@@ -123,9 +123,10 @@ def _from_columns(frame: pl.LazyFrame, source: str, only: Wanted) -> tuple[str, 
         frame = frame.filter(id_text.is_in(features))
     shape = len(features), len(samples)
     values = np.empty(shape, precision(*shape, source), order="F")
+    kind = pl.Float32 if values.dtype == np.float32 else pl.Float64
     step = max(1, _BLOCK_CELLS // max(1, len(features)))
     for start in range(0, len(samples), step):
-        block = frame.select(pl.selectors.by_name(samples[start : start + step])).collect()
-        for j, column in enumerate(block, start):
-            values[:, j] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
+        block = pl.selectors.by_name(samples[start : start + step]).cast(kind).fill_null(np.nan)
+        for j, column in enumerate(frame.select(block).collect(), start):
+            values[:, j] = column.to_numpy()
     return corner, Matrix(features, samples, values, source)
