@@ -64,5 +64,7 @@ if __name__ == "__main__":
     try:
         load(Path(sys.argv[1])).run()
     except ModuleNotFoundError as error:
+        if str(error.name).startswith("slideomics"):
+            raise
         print(error, file=sys.stderr)
         sys.exit(NOT_INSTALLED)

@@ -44,3 +44,9 @@ def test_a_level_that_stands_once_is_named_as_it_may_be_a_slip(caplog):
     caplog.set_level("INFO", "slideomics")
     assert Column.of(table("sex", ["male", "Male", "mael"]), "sex").levels == ["mael", "male"]
     assert "stand only once: 'mael'" in caplog.text
+
+
+def test_a_minus_reads_alike_whoever_else_is_in_the_table():
+    column = Column.of(table("er", ["+", "-", "+", "-"]), "er")
+    np.testing.assert_array_equal(column.read(table("er", ["-", None])), [[0, 1], [np.nan, np.nan]])
+    np.testing.assert_array_equal(column.read(table("er", ["-", "+"])), [[0, 1], [1, 0]])

@@ -15,7 +15,7 @@ SETS = "A\tna\tTP53\tBRCA1\tEGFR\nB\tna\tMYC\n"
         '[\n "TP53",\n "BRCA1",\n "EGFR"\n]',
         'c("TP53", "BRCA1", "EGFR")',
         "TP53\nBRCA1\u200b\nEGFR\n\nTotal: 3 genes\n* FDR < 0.05, paired test\n",
-        "gene,fold\nTP53,1\nBRCA1,2\nEGFR,3\nMean,2\n",
+        "gene,fold\nTP53,1\nBRCA1,2\nEGFR,3\nTotal,6\n",
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -42,3 +42,14 @@ def test_a_binary_file_is_no_list(tmp_path):
 def test_gene_sets_read_the_same_however_they_were_saved(tmp_path, text):
     (tmp_path / "sets.gmt").write_text(text)
     assert read_gene_sets(tmp_path / "sets.gmt") == {"A": GENES, "B": ["MYC"]}
+
+
+def test_a_quoted_cell_of_many_lines_lists_a_gene_a_line(tmp_path):
+    genes = [f"G{number}" for number in range(300)]
+    (tmp_path / "genes.txt").write_text('gene\nATM\n"' + "\n".join(genes) + '"\n')
+    assert read_list(tmp_path / "genes.txt", names.GENE) == ["ATM", *genes]
+
+
+def test_gene_sets_with_stray_quotes_entrez_ids_and_weights(tmp_path):
+    (tmp_path / "sets.gmt").write_text('A\tkinase, "beta\t7157,672\nB\t5"\t1956,1.0\tMYC,2\n')
+    assert read_gene_sets(tmp_path / "sets.gmt") == {"A": ["7157", "672"], "B": ["1956", "MYC"]}

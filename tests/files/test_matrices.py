@@ -117,3 +117,10 @@ def test_plain_and_odd_blocks_give_pythons_numbers_in_order(separator, tmp_path,
     some = read_matrix(tmp_path / "m.txt", only=set(ids[::11]).__contains__)
     assert some.features == ids[::11]
     np.testing.assert_array_equal(some.values, expected[::11])
+
+
+def test_a_feature_may_be_named_mean_and_a_sample_may_not(tmp_path):
+    (tmp_path / "m.csv").write_text("patient,Mean,Energy\nP1,1,2\nP2,3,4\nMean,2,3\n")
+    matrix = read_matrix(tmp_path / "m.csv")
+    assert (matrix.features, matrix.samples) == (["Mean", "Energy"], ["P1", "P2"])
+    assert matrix.values.tolist() == [[1, 3], [2, 4]]

@@ -165,3 +165,23 @@ def test_written_text_cannot_run_as_a_formula_and_reads_back(tmp_path_factory, i
     write_table(pl.DataFrame({"patient": ids, "score": -1.5}), path)
     assert not any(line[0] in "=+-@" for line in path.read_text().splitlines())
     assert read_table(path).frame.rows() == [(id, "-1.5") for id in ids]
+
+
+def test_long_ids_beside_phrases_are_rows_to_the_end(tmp_path):
+    rows = [(f"S{n} - 2021-03-04 10.11.{n}", "Tumour" if n < 30 else "Adjacent normal") for n in range(60)]
+    rows += [("Mean", "1"), ("my scan of P9.ndpi", None)]
+    text = "slide,label\n" + "".join(f"{id},{label or ''}\n" for id, label in rows)
+    assert read_table(saved(tmp_path, text)).frame.rows() == rows
+
+
+def test_a_quote_after_another_separator_opens_no_cell(tmp_path):
+    rows = [("P1", "ok"), ("P2", 'said, "see path'), ("P3", "ok"), ("P4", 'core 5"'), ("P5", "ok")]
+    text = "patient\tnote\n" + "".join(f"{id}\t{note}\n" for id, note in rows)
+    assert read_table(saved(tmp_path, text)).frame.rows() == rows
+
+
+@pytest.mark.parametrize("padding", range(2))
+def test_a_long_cell_and_a_letter_across_the_first_mebibyte(tmp_path, padding):
+    note = "x" * padding + "ü" * 600_000
+    frame = read_table(saved(tmp_path, f'patient,note\nMüller,"{note}"\nP2,b\n')).frame
+    assert frame.rows() == [("Müller", note), ("P2", "b")]

@@ -155,6 +155,13 @@ def test_the_shortcut_is_taken_only_while_its_note_holds(load_small, tmp_path, e
 
 
 @needs_openvino
+def test_a_model_with_a_config_file_of_its_own_leaves_no_note(tmp_path, encoder_cache):
+    note = shortcut.Note(shortcut.Checkpoint.at(tmp_path, None), "0", 64, "MIT", [])
+    for name, notes in (("timm:local-dir:m", 0), ("timm:hf-hub:a/b", 0), ("timm:resnet18", 1)):
+        shortcut.Shortcut(name, None, None, "cpu").leave(note)
+        assert len(list(encoder_cache.rglob("*.json"))) == notes
+
+
 def test_a_cache_that_cannot_be_written_is_no_obstacle(load_small, tmp_path):
     (tmp_path / "cache").touch()
     assert load_small().runtime == "openvino"

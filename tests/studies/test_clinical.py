@@ -228,6 +228,18 @@ def test_days_with_a_thousands_point_are_refused(run, tmp_path):
         run(tmp_path / "clinical.csv")
 
 
+def test_years_may_have_three_decimals(run, tmp_path):
+    (tmp_path / "clinical.csv").write_text("submitter_id,gender,age_at_index\nTCGA-AA-0001,male,61.254\n")
+    assert run(tmp_path / "clinical.csv").patients["age"].to_list() == pytest.approx([61], abs=0.3)
+
+
+def test_a_table_with_an_open_quote_is_not_passed_over(run, tmp_path):
+    write_portal(tmp_path / "in", CASES)
+    (tmp_path / "in/relapses.tsv").write_text('submitter_id\tnew_tumor_event_type\nTCGA-AA-0001\t"Distant\n')
+    with pytest.raises(InputError, match=r"relapses\.tsv: a quote is never closed"):
+        run(tmp_path / "in")
+
+
 def test_the_command_keeps_inputs_and_earlier_results(tmp_path):
     files, out = [str(path) for path in write_portal(tmp_path, CASES)], str(tmp_path / "out.csv")
     script = "import sys; from slideomics.cli import main; sys.exit(main() or 'torch' in sys.modules)"

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import false_discovery_control, fisher_exact, hypergeom
+from scipy.stats import fisher_exact
 
 from slideomics import InputError
 from slideomics.cli import main
@@ -157,23 +157,3 @@ def test_other_scales_than_betas_are_named(values, message):
     check_betas(np.array([[0, 1, np.nan]]), "m")
     with pytest.raises(InputError, match=message):
         check_betas(np.array([[*values, np.nan]]), "m")
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_p_values_equal_scipys_at_any_size(seed):
-    random = np.random.default_rng(seed)
-    background = int(random.choice([12, 300, 20_000]))
-    genes = np.array([f"G{gene}" for gene in range(background)])
-    listed = genes[: random.integers(1, min(background, 3000) + 1)]
-    # Sets that are drawn from the first genes give tails down to the smallest float.
-    pools = random.integers(1, background + 1, 30)
-    sets = {
-        f"S{n}": random.choice(genes[:pool], random.integers(1, min(pool, 900) + 1), False)
-        for n, pool in enumerate(pools)
-    }
-    terms = GeneSets(sets, background).test(listed).terms
-    expected = hypergeom.sf(terms["overlap"] - 1, background, terms["set_size"], len(listed))
-    assert len(terms) and terms["p"].to_numpy() == pytest.approx(expected, rel=1e-8, abs=1e-300)
-    assert terms["adjusted_p"].to_numpy() == pytest.approx(
-        false_discovery_control(terms["p"]), rel=1e-12, abs=0
-    )

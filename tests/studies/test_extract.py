@@ -202,18 +202,18 @@ def test_a_rerun_does_not_take_its_own_pictures_for_slides(run, tmp_path):
         assert run(tmp_path, slide_mpp=0.5).status.select("slide", "status").rows() == [("b", "done")]
 
 
-def test_a_closed_folder_among_the_slides_stops_nothing(run, slide, tmp_path, monkeypatch, caplog):
+def test_a_closed_folder_stops_the_run_unless_it_is_the_disks_own(run, slide, tmp_path, monkeypatch):
     def iterdir(folder, original=Path.iterdir):
-        if folder.name == "lost+found":
+        if folder.name in ("lost+found", "batch 2"):
             raise PermissionError(13, "Permission denied", str(folder))
         return original(folder)
 
     (tmp_path / "lost+found").mkdir()
     monkeypatch.setattr(Path, "iterdir", iterdir)
     assert run(tmp_path).status["status"].to_list() == ["done"]
-    assert "lost+found, which you may not open" in caplog.text
-    with pytest.raises(PermissionError):
-        run(tmp_path / "lost+found")
+    (tmp_path / "batch 2").mkdir()
+    with pytest.raises(PermissionError, match="batch 2"):
+        run(tmp_path)
 
 
 def test_millions_of_patches_are_refused_before_any_is_read(run, tmp_path):

@@ -3,6 +3,7 @@
 The hand-tuned pipeline and the usual loop are given their patch positions, and write nothing.
 """
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -92,14 +93,16 @@ def usual_loop(job: Extraction) -> Features:
 
 
 def _compiled(model: Path) -> Any:
-    from slideomics.slides.encoding.openvino_runner import ov
+    # Without its telemetry, as slideomics imports it.
+    sys.modules.setdefault("openvino_telemetry", None)
+    import openvino as ov
 
     settings = {"NUM_STREAMS": str(CORES), "INFERENCE_NUM_THREADS": CORES, "CACHE_DIR": str(model.parent)}
-    return ov.Core().compile_model(model, "CPU", settings | {"INFERENCE_PRECISION_HINT": "bf16"})
+    return ov.Core().compile_model(model, "CPU", settings)
 
 
 def hand_tuned(job: Extraction) -> Features:
-    """A thread a core, each reading level 1 through fastslide's cache, and OpenVINO in bfloat16."""
+    """A thread a core, each reading level 1 through fastslide's cache, and OpenVINO at its fastest."""
     import fastslide
     from PIL import Image
 

@@ -107,6 +107,8 @@ def plan(path: Path, patch_px: int, out_px: int, least_psnr: float) -> tuple[Rea
     distances = np.abs(coords - np.median(coords, 0)).max(axis=1)
     block = np.sort(np.argsort(distances, kind="stable")[: math.ceil(SHARE_READ * len(coords))])
     job = Reading(path, coords[block], patch_px, out_px, side_px)
+    # A peer need be no more faithful than we are.
+    least_psnr = min(least_psnr, psnr(read_ours(job.sample()), job.sample()) - 0.5)
     for level, downsample in enumerate(downsamples[1:], 1):
         coarser = replace(job, level=level, downsample=downsample)
         if psnr(read_peer(with_openslide, coarser.sample()), coarser.sample()) < least_psnr:

@@ -10,6 +10,7 @@ import numpy as np
 from benches.speed.inputs.features import feature_cohort, feature_table, model_and_features
 from benches.speed.inputs.tables import number
 from benches.speed.task import Command, Seconds, Staged, Task
+from benches.speed.tasks.reports import scipy_bootstrap
 
 
 def wide_step(pyg: bool, patches: int) -> Callable[[], None]:
@@ -46,9 +47,8 @@ def epoch(features: Path, _: Path) -> Seconds:
 def scikit_study(features: Path, labels: Path) -> None:
     """The same search in five folds and on all patients, a bootstrap of the AUROC, and one figure."""
     import pandas as pd
-    from scipy.stats import bootstrap
     from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import RocCurveDisplay, roc_auc_score
+    from sklearn.metrics import RocCurveDisplay
     from sklearn.model_selection import GridSearchCV, cross_val_predict
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -60,9 +60,7 @@ def scikit_study(features: Path, labels: Path) -> None:
     )
     scores = cross_val_predict(model, x, y, method="decision_function")
     model.fit(x, y)
-    bootstrap(
-        (y, scores), roc_auc_score, paired=True, n_resamples=1000, method="percentile", vectorized=False
-    )
+    scipy_bootstrap(y, scores)
     RocCurveDisplay.from_predictions(y, scores).figure_.savefig("roc.png")
 
 

@@ -54,9 +54,10 @@ class Column:
         if self.levels is None:
             values = _staged(table, name).numbers(name).to_numpy()[:, None]
             return np.where(np.isfinite(values), values, np.nan)
-        flags = np.array([_level(cell or "") for cell in table.frame[name]])[:, None] == np.array(self.levels)
+        cells = table.with_dashes(name) if "-" in self.levels else table.frame[name]
+        flags = np.array([_level(cell or "") for cell in cells])[:, None] == np.array(self.levels)
         known = flags.any(1)
-        if new := sorted(set(table.frame[name].filter(~known).drop_nulls())):
+        if new := sorted(set(cells.filter(~known).drop_nulls())):
             fault = (
                 f"{table.source}: column {name!r} holds {some(new)}, and the model knows {some(self.levels)}"
             )

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from slideomics.errors import InputError, count, some
 
@@ -72,6 +71,8 @@ class GeneSets:
 
     def test(self, genes: Iterable[str]) -> Enrichment:
         """Test each set for holding more of `genes` than chance would give it."""
+        from scipy.stats import false_discovery_control, hypergeom
+
         given = set(map(symbol, genes))
         listed = given if self._universe is None else given & self._universe
         hits = {term: shared for term, members in self._sets.items() if (shared := members & listed)}
@@ -83,7 +84,7 @@ class GeneSets:
                 f"a background of {self.background:,} genes cannot hold the list and a gene set; "
                 "raise --background, or give it a file of the genes that were measured"
             )
-        p = _chance_of_overlap(overlap, size, len(listed), self.background).clip(np.finfo(float).tiny, 1)
+        p = hypergeom.sf(overlap - 1, self.background, size, len(listed)).clip(np.finfo(float).tiny, 1)
         odds_ratio = overlap * in_neither / np.maximum((size - overlap) * (len(listed) - overlap), 1)
         terms = pl.DataFrame(
             {
@@ -91,7 +92,7 @@ class GeneSets:
                 "overlap": overlap,
                 "set_size": size,
                 "p": p,
-                "adjusted_p": _benjamini_hochberg(p),
+                "adjusted_p": false_discovery_control(p) if hits else p,
                 "odds_ratio": odds_ratio,
                 "combined_score": np.abs(np.log(p)) * odds_ratio,
                 "genes": pl.Series([";".join(sorted(shared)) for shared in hits.values()], dtype=pl.String),
@@ -99,26 +100,3 @@ class GeneSets:
         )
         unmatched, outside = sorted(listed - self._members), sorted(given - listed)
         return Enrichment(terms.sort("p", "term"), len(listed), self.background, unmatched, outside)
-
-
-# SciPy has these two, in a module that takes longer to import than all else that `enrich` does.
-def _chance_of_overlap(
-    overlaps: NDArray[np.int64], sizes: NDArray[np.int64], listed: int, background: int
-) -> NDArray[np.float64]:
-    """Return the hypergeometric chance that a set of each size holds that many listed genes, or more."""
-    chances = np.empty(len(sizes))
-    for size in np.unique(sizes).tolist():
-        most, least = min(size, listed), max(0, size + listed - background)
-        # Each chance follows from that of one gene more. Summing from the top keeps small tails exact.
-        k = np.arange(most, least, -1.0)
-        steps = np.log(k * (background - size - listed + k) / ((size - k + 1) * (listed - k + 1)))
-        logs = np.r_[0, steps.cumsum()]
-        tails = np.exp(logs - logs.max()).cumsum()
-        chances[sizes == size] = tails[most - overlaps[sizes == size]] / tails[-1]
-    return chances
-
-
-def _benjamini_hochberg(p: NDArray[np.float64]) -> NDArray[np.float64]:
-    falling, adjusted = np.argsort(-p), np.empty(len(p))
-    adjusted[falling] = np.minimum.accumulate(p[falling] * len(p) / np.arange(len(p), 0, -1))
-    return adjusted

@@ -10,7 +10,7 @@ from pathlib import Path
 from slideomics.errors import InputError, count
 from slideomics.files import names
 from slideomics.files.limits import TABLE, Limit
-from slideomics.files.lines import SEPARATORS, open_lines, split, without_footer
+from slideomics.files.lines import SEPARATORS, content, open_lines, split, whole_rows, without_footer
 from slideomics.progress import log
 
 _ROWS_EXAMINED = 40
@@ -34,18 +34,20 @@ class Layout:
 @contextmanager
 def open_table(path: Path, limit: Limit = TABLE) -> Iterator[Layout]:
     """Read as far as needed to tell how the table is laid out. The body is read as it is used."""
-    remarks: list[str] = []
-    with open_lines(path, limit, remarks) as content:
-        layout = _layout(content, remarks, path)
+    with open_lines(path, limit) as lines:
+        layout = _layout(lines, path)
         limit.check(path, columns=len(layout.header))
         yield layout
 
 
-def _layout(content: Iterator[str], remarks: list[str], path: Path) -> Layout:
-    head = list(itertools.islice(content, _ROWS_EXAMINED))
+def _layout(text: Iterator[str], path: Path) -> Layout:
+    seen: list[str] = []
+    remarks: list[str] = []
+    separator = _separator(list(itertools.islice(content(_noted(text, seen)), _ROWS_EXAMINED)))
+    rest = content(whole_rows(itertools.chain(seen, text), separator, path), remarks)
+    head = list(itertools.islice(rest, _ROWS_EXAMINED))
     if not head:
         raise InputError(f"{path} is empty")
-    separator = _separator(head)
     rows = [split(line, separator) for line in head]
     if commented := _commented_header(remarks, rows, separator):
         head, rows = [remarks[-1], *head], [commented, *rows]
@@ -57,11 +59,17 @@ def _layout(content: Iterator[str], remarks: list[str], path: Path) -> Layout:
         header = ["", *header]
     first_column = min(next((i for i, cell in enumerate(row) if cell), len(row)) for row in [header, *below])
     # Files that were joined end to end repeat their header.
-    lines = (line for line in itertools.chain(head[at + 1 :], content) if line != head[at])
+    lines = (line for line in itertools.chain(head[at + 1 :], rest) if line != head[at])
     body = without_footer(lines, lambda line: split(line, separator), path)
     first_lines = list(itertools.islice(body, _ROWS_EXAMINED))
     first_rows = [split(line, separator) for line in first_lines]
     return Layout(separator, header, first_column, first_rows, remarks, itertools.chain(first_lines, body))
+
+
+def _noted(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
+    for line in lines:
+        seen.append(line)
+        yield line
 
 
 def _usual_width(rows: list[list[str]]) -> int:

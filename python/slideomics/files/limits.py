@@ -13,7 +13,7 @@ class Limit:
     """What to call such a file in a message."""
     size: int
     rows: int = 5_000_000
-    columns: int = 100_000
+    columns: int = 1_000_000
     cells: int = 250_000_000
 
     def check(self, source: object, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -24,20 +24,25 @@ _REMARK = re.compile(r'"?(!|sep=.\s*$|```|#(?![\w-]+"?[\t;,|]))', re.IGNORECASE)
 _BLANK = re.compile(r'[\s;,|"]*+$')
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 """What comes along with text that is copied from a web page, or from the start of another file."""
-_OPEN_CELL = re.compile(r'(^|[\t;|,]) *+"([^"]|"")*+$')
-_END_OF_CELL = re.compile(r'([^"]|"")*+("(?= *+([\t;|,]|$))|$)')
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average)( ?\(.*\))?:?", re.IGNORECASE)
-_NOTE = re.compile(r"[*†‡]|[A-Za-z ]+: |(\S+ ){3}")
+_TOTAL = re.compile(r"(grand )?totals?( ?\(.*\))?:?", re.IGNORECASE)
+_MARKED_NOTE = re.compile(r"[*†‡].* |[A-Za-z ]+: ")
+_SENTENCE = re.compile(r"(\S+ ){3}")
+_FILE_NAME = re.compile(r".*\.[A-Za-z]\w{1,6}")
 
 Row = TypeVar("Row")
 
+csv.field_size_limit(MAX_LINE_BYTES)
+
+
+class UnclosedQuoteError(InputError):
+    """The file is a table, whose rows cannot be told apart."""
+
 
 @contextmanager
-def open_lines(path: Path, limit: Limit, remarks: list[str] | None = None) -> Iterator[Iterator[str]]:
-    """Give a line for each row, without blank lines and comments. Comments are added to `remarks`."""
+def open_lines(path: Path, limit: Limit) -> Iterator[Iterator[str]]:
     try:
         with open_text(path, limit) as text:
-            yield _content(_lines(text, path, limit), path, [] if remarks is None else remarks)
+            yield _lines(text, path, limit)
     except csv.Error as error:
         raise InputError(f"{path} is not a table that can be read ({error})") from error
 
@@ -54,27 +59,35 @@ def _lines(text: IO[str], path: Path, limit: Limit) -> Iterator[str]:
         yield line if line.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", line))
 
 
-def _content(lines: Iterator[str], path: Path, remarks: list[str]) -> Iterator[str]:
+def content(lines: Iterable[str], remarks: list[str] | None = None) -> Iterator[str]:
+    """Leave out blank lines, and comments, which are added to `remarks`."""
     for line in lines:
         if _REMARK.match(line):
-            remarks.append(line)
+            if remarks is not None:
+                remarks.append(line)
         elif not _BLANK.match(line):
-            is_open = '"' in line and line.count('"') % 2 and _OPEN_CELL.search(line)
-            yield _whole_row(line, lines, path) if is_open else line
+            yield line
 
 
-def _whole_row(start: str, lines: Iterator[str], path: Path) -> str:
+def whole_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[str]:
     """Join the lines of a row whose quoted cells have line breaks in them, with a space for each break."""
-    row = start
-    for line in islice(lines, _LINES_OF_A_CELL):
-        if not _END_OF_CELL.match(line):
-            break
-        row = f"{row.rstrip()} {line}"
-        if not row.count('"') % 2:
-            return row
-    raise InputError(
-        f"{path}: a quote is never closed in the line {start.strip()[:60]!r}; close or delete it"
-    )
+    border = re.escape(separator)
+    open_cell = re.compile(rf'(^|{border}) *+"([^"]|"")*+$')
+    end_of_cell = re.compile(rf'([^"]|"")*+("(?= *({border}|$))|$)')
+
+    def whole(start: str) -> str:
+        row = start
+        for line in takewhile(end_of_cell.match, islice(lines, _LINES_OF_A_CELL)):
+            row = f"{row.rstrip()} {line}"
+            if not row.count('"') % 2:
+                return row
+        raise UnclosedQuoteError(
+            f"{path}: a quote is never closed in the line {start.strip()[:60]!r}; close or delete it"
+        )
+
+    for line in lines:
+        is_open = '"' in line and line.count('"') % 2 and open_cell.search(line) and not _REMARK.match(line)
+        yield whole(line) if is_open else line
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -98,7 +111,7 @@ def without_footer(rows: Iterable[Row], cells: Callable[[Row], list[str]], path:
         last.pop()
         footer.insert(0, repr(next(filter(None, found))[:40]))
     if footer:
-        log.info(
+        log.warning(
             "%s: taking the last %s for totals or notes: %s", path, count(len(footer), "line"), some(footer)
         )
     yield from last
@@ -106,5 +119,10 @@ def without_footer(rows: Iterable[Row], cells: Callable[[Row], list[str]], path:
 
 def _is_footer(cells: list[str]) -> bool:
     first, *others = list(filter(None, cells)) or [""]
-    # Commas cut a note into phrases, where a row would have an id or a value.
-    return bool(_TOTAL.fullmatch(first) or (_NOTE.match(first) and all(" " in cell for cell in others)))
+    if _MARKED_NOTE.match(first):
+        # Commas cut a note into phrases, where a row would have a value.
+        return all(" " in cell for cell in others) and not _FILE_NAME.fullmatch(first)
+    # An id may be as long as a sentence, so any value beside one makes it a row.
+    return bool(
+        _TOTAL.fullmatch(first) or (_SENTENCE.match(first) and not others and not _FILE_NAME.fullmatch(first))
+    )

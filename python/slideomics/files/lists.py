@@ -8,7 +8,7 @@ from pathlib import Path
 from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike, names
 from slideomics.files.limits import LIST
-from slideomics.files.lines import open_lines, split, without_footer
+from slideomics.files.lines import content, open_lines, split, without_footer
 from slideomics.files.tables import is_parquet, read_table
 from slideomics.progress import log
 
@@ -60,7 +60,7 @@ def _column(path: Path, columns: Sequence[str]) -> list[str]:
 
 def _lines(path: Path, columns: Sequence[str]) -> list[str]:
     with open_lines(path, LIST) as lines:
-        rows = [row for line in lines if (row := _cells(line))]
+        rows = [row for line in content(lines) if (row := _cells(line))]
     headers = {*map(names.simplified, columns), _R_VECTOR, "id"}
 
     def is_header(cell: str) -> bool:
@@ -112,8 +112,8 @@ def _first_column(rows: list[list[str]], path: Path) -> list[str]:
 def read_gene_sets(source: PathLike) -> dict[str, list[str]]:
     """Read a GMT file: on each line a set's name, a description that may be empty, and its genes."""
     path = Path(source)
-    with open_lines(path, LIST) as content:
-        lines = list(content)
+    with open_lines(path, LIST) as text:
+        lines = list(content(text))
         separator = next((s for s in "\t;," if any(line.count(s) > 1 for line in lines)), "\t")
         rows = [split(line, separator) for line in lines]
     if rows and len(rows[0]) > 2 and names.simplified(rows[0][2]) in map(names.simplified, names.GENE):
@@ -145,7 +145,12 @@ def _members(cells: list[str]) -> list[str]:
     for cell in cells:
         if "," in cell:
             first, *others = map(str.strip, cell.split(","))
-            genes += [first, *itertools.filterfalse(names.is_number, others)]
+            genes += [first, *(each for each in others if not _is_weight(each, first))]
         else:
             genes.append(cell)
     return [gene for gene in genes if gene not in ("", "NA", "#N/A", "NaN", "nan")]
+
+
+def _is_weight(cell: str, gene: str) -> bool:
+    """Beside an Entrez id, a whole number over 1 is another."""
+    return names.is_number(cell) and not (gene.isdigit() and cell.isdigit() and int(cell) > 1)

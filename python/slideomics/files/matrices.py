@@ -74,7 +74,7 @@ def read_matrix(source: PathLike | pl.DataFrame | Matrix, only: Wanted = None) -
     if any(map(only, matrix.samples)) if only else _has_samples_in_rows(corner, matrix):
         log.info("%s has samples in rows; reading it the other way round", matrix.source)
         matrix = matrix.transposed()
-    matrix = _without_other_rows(matrix)
+    matrix = _without_summaries(matrix)
     matrix = replace(
         matrix, samples=[re.sub(r"(?i)(?<=.)[._ ]avg[._ ]?beta$", "", s) for s in matrix.samples]
     )
@@ -84,14 +84,22 @@ def read_matrix(source: PathLike | pl.DataFrame | Matrix, only: Wanted = None) -
     return matrix
 
 
-def _without_other_rows(matrix: Matrix) -> Matrix:
-    others = {id for id in matrix.features if not id or (id[0] in "N_" and _UNCOUNTED.match(id))}
-    if not others:
+def _without_summaries(matrix: Matrix) -> Matrix:
+    """Leave out the rows that are no feature's, and the columns that are no sample's."""
+    rows = {id for id in matrix.features if not id or (id[0] in "N_" and _UNCOUNTED.match(id))}
+    columns = {id for id in matrix.samples if names.simplified(id) in names.SUMMARIES}
+    if not (rows or columns):
         return matrix
-    kept = [row for row, id in enumerate(matrix.features) if id not in others]
-    rows, found = count(len(matrix.features) - len(kept), "row"), some(id or "no id" for id in sorted(others))
-    log.warning("%s: leaving out %s with %s", matrix.source, rows, found)
-    return matrix.take(kept, range(len(matrix.samples)))
+    kept = [row for row, id in enumerate(matrix.features) if id not in rows]
+    if rows:
+        number, found = (
+            count(len(matrix.features) - len(kept), "row"),
+            some(id or "no id" for id in sorted(rows)),
+        )
+        log.warning("%s: leaving out %s with %s", matrix.source, number, found)
+    if columns:
+        log.warning("%s: not taking these for samples: %s", matrix.source, some(sorted(columns)))
+    return matrix.take(kept, [column for column, id in enumerate(matrix.samples) if id not in columns])
 
 
 def _has_samples_in_rows(corner: str, matrix: Matrix) -> bool:

@@ -47,10 +47,19 @@ SITE = ("site", "tissue_source_site", "tss", "centre", "center", "hospital", "in
 GENE = ("gene", "genes", "gene_symbol", "symbol", "gene_name", "hugo_symbol", "hgnc_symbol", "gene_id")
 PROBE = ("probe", "probes", "probe_id", "ilmnid", "id_ref", "composite element ref", "cpg", "cpg_id")
 ANNOTATION = (
-    *("entrez_gene_id", "entrez", "chr", "chromosome", "start", "end", "position", "length", "description"),
-    *("total", "grand_total", "sum", "mean", "average", "median", "basemean"),
+    "entrez_gene_id",
+    "entrez",
+    "chr",
+    "chromosome",
+    "start",
+    "end",
+    "position",
+    "length",
+    "description",
 )
 """Columns that describe a matrix's features, and are no samples."""
+SUMMARIES = ("total", "grandtotal", "sum", "mean", "average", "median", "basemean")
+"""What a spreadsheet or DESeq2 adds beside the samples."""
 UNCOUNTED = r"^(N_(unmapped|multimapping|noFeature|ambiguous)|__[a-z_]+(aQual)?)$"
 """The rows in which STAR and HTSeq sum up the reads of no gene."""
 

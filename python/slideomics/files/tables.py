@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -32,6 +32,8 @@ class Table:
     frame: pl.DataFrame
     source: str
     """What to call the table in a message."""
+    as_written: pl.DataFrame | None = field(default=None, compare=False, repr=False)
+    """The same rows before they were cleaned."""
 
     def columns(self, *aliases: str) -> list[str]:
         """Return the columns with any of these names, in any letter case or punctuation."""
@@ -49,7 +51,7 @@ class Table:
         return next(iter(self.columns(*aliases)), None)
 
     def without(self, *aliases: str) -> "Table":
-        return Table(self.frame.drop(self.columns(*aliases)), self.source)
+        return replace(self, frame=self.frame.drop(self.columns(*aliases)))
 
     def require(self, name: str) -> str:
         """Return the column of this name, or say which columns there are."""
@@ -57,6 +59,14 @@ class Table:
         if found is None:
             raise InputError(f"{self.source} has no column {name!r}; it has {some(self.frame.columns, 12)}")
         return found
+
+    def with_dashes(self, column: str) -> pl.Series:
+        """Return a column in which a dash is a class, as beside "+", and no gap."""
+        return (
+            self.frame[column]
+            if self.as_written is None
+            else _with_dashes(self.frame[column], self.as_written[column])
+        )
 
     def numbers(self, column: str) -> pl.Series:
         """Return a column as floats."""
@@ -67,21 +77,21 @@ class Table:
 def read_table(source: PathLike | pl.DataFrame) -> Table:
     """Read CSV, TSV, a workbook or Parquet. A GEO series matrix gives the table of its samples."""
     if isinstance(source, pl.DataFrame):
-        return Table(_tidy(source), "the table")
+        return _tidy(source, "the table")
     path = require_file(source)
     with polars_errors(path):
         if is_parquet(path):
             scan = pl.scan_parquet(path, glob=False)
             TABLE.check(path, rows=scan.select(pl.len()).collect().item(), columns=len(scan.collect_schema()))
-            return Table(_tidy(scan.collect()), str(path))
+            return _tidy(scan.collect(), str(path))
         with open_table(path) as layout:
             frame = geo_samples(layout.remarks)
             if frame is None:
                 frame = _parse(layout, path)
-    frame = _tidy(frame)
-    if frame.is_empty():
+    table = _tidy(frame, str(path))
+    if table.frame.is_empty():
         raise InputError(f"{path} has a header and no rows")
-    return Table(frame, str(path))
+    return table
 
 
 def read_geo_samples(path: Path) -> Table | None:
@@ -90,7 +100,7 @@ def read_geo_samples(path: Path) -> Table | None:
         return None
     with open_table(path, MATRIX) as layout:
         frame = geo_samples(layout.remarks)
-    return None if frame is None else Table(_tidy(frame), str(path))
+    return None if frame is None else _tidy(frame, str(path))
 
 
 def write_table(frame: pl.DataFrame | pl.LazyFrame, path: PathLike) -> None:
@@ -167,23 +177,25 @@ def _unique(header: list[str]) -> list[str]:
     return unique
 
 
-def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
+def _tidy(frame: pl.DataFrame, source: str) -> Table:
     """Clean all cells as one column, which takes as long for a wide table as for a tall one."""
     columns = [column.cast(pl.String) for column in frame if not column.dtype.is_nested()]
     if not columns:
-        return pl.DataFrame()
+        return Table(pl.DataFrame(), source)
     cells, height = pl.concat(columns, rechunk=True), len(frame)
     clean = cells.to_frame("cell").lazy().select(cleaned(pl.col("cell"))).collect().to_series()
     tidy = [clean.slice(j * height, height).alias(column.name) for j, column in enumerate(columns)]
-    # Beside "+", a dash is the other class and not a gap.
-    for j in {cell // height for cell in (clean == "+").arg_true()}:
-        is_dash = unguarded(pl.lit(columns[j])).is_in(names.DASHES)
-        tidy[j] = pl.select(
-            pl.when(is_dash).then(pl.lit("-")).otherwise(tidy[j]).alias(tidy[j].name)
-        ).to_series()
+    for j in {cell // height for cell in clean.is_in(["+", "++", "+++"]).arg_true()}:
+        tidy[j] = _with_dashes(tidy[j], columns[j])
     text = pl.DataFrame(tidy)
-    text = text.filter(pl.any_horizontal(pl.all().is_not_null()))
-    return text.drop(text.columns[0]) if _starts_with_row_numbers(text) else text
+    filled = text.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    text, written = (each if filled.all() else each.filter(filled) for each in (text, pl.DataFrame(columns)))
+    return Table(text.drop(text.columns[0]) if _starts_with_row_numbers(text) else text, source, written)
+
+
+def _with_dashes(clean: pl.Series, written: pl.Series) -> pl.Series:
+    is_dash = unguarded(pl.lit(written)).is_in(names.DASHES)
+    return pl.select(pl.when(is_dash).then(pl.lit("-")).otherwise(clean).alias(clean.name)).to_series()
 
 
 def _starts_with_row_numbers(frame: pl.DataFrame) -> bool:

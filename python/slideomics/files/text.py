@@ -24,9 +24,13 @@ def open_text(path: Path, limit: Limit = TABLE) -> Iterator[IO[str]]:
         yield io.StringIO(sheet_as_text(path))
         return
     with open_bytes(path, limit) as raw:
+        sample = raw.read(_SAMPLE_BYTES)
+        if len(sample) == _SAMPLE_BYTES:
+            # The sample must not end inside a character of UTF-8 or UTF-16.
+            sample = sample[: len(sample.rstrip(bytes(range(128, 256)))) // 2 * 2]
         # A table is no prose to be judged, so the first encoding that decodes the whole sample is taken.
         match = charset_normalizer.from_bytes(
-            raw.read(_SAMPLE_BYTES),
+            sample,
             steps=1,
             chunk_size=1,
             threshold=float("inf"),

@@ -44,7 +44,7 @@ class Side:
 
     def strip(self, length_px: int) -> Image.Image:
         colours = np.array([[ImageColor.getrgb(self.colours[at]) for at in self.order]], np.uint8)
-        return Image.fromarray(colours).resize((length_px, _STRIP_PX - 3), Image.Resampling.NEAREST)
+        return Image.fromarray(colours).resize((length_px, _STRIP_PX - 3), Image.Resampling.BOX)
 
 
 def cluster_map(

@@ -100,7 +100,7 @@ def _heatmap(grouping: Grouping) -> bytes:
     rows, columns = Side(genes.tree, [colours[group] for group in groups]), Side(ward_tree(values.T)[0])
     names = [grouping.cuts[group].name for group in groups]
     panel = cluster_map(values, scale, rows, columns, names, "Patients", 560)
-    return sheet([panel], [colour_scale("DM value", *scale)])
+    return sheet([panel], [colour_scale("DM value", *scale, clipped=True)])
 
 
 def _distributions(grouping: Grouping) -> bytes:

@@ -106,7 +106,8 @@ class Heatmap:
         _number(maps[0], boxes[telling] + corner * 2)
         if self.slide.slide_mpp:
             _add_scale_bar(maps[0], self.slide.slide_mpp / zoom)
-        maps[1].paste(colour_scale("Patch log odds", -self.limit, 0, self.limit), (30, _ABOVE_PX + size[1]))
+        scale = colour_scale("Patch log odds", -self.limit, 0, self.limit, clipped=True)
+        maps[1].paste(scale, (30, _ABOVE_PX + size[1]))
         enlarged = [
             _framed(pixels, f"{number}: {self.log_odds[patch]:+z.1f}", self.colours[patch])
             for number, (patch, pixels) in enumerate(zip(telling, regions or (), strict=False), 1)

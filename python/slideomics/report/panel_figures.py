@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.cluster.hierarchy import ward
 
+from slideomics.evaluation.protocol import Labels
 from slideomics.methylation.components import Components
 from slideomics.methylation.packed import Packed
 from slideomics.report.charts import BELOW_PX, DASHES, chart, draw_boxes, name_rows
@@ -19,7 +20,6 @@ MOST_SAMPLES_CLUSTERED = 2000
 HISTOGRAM_VALUES = 4_000_000
 _COLOURS = (GREEN, ORANGE)
 
-Labels = NDArray[np.int64]
 Classes = tuple[str, str]
 
 

@@ -74,14 +74,14 @@ def key(symbol: str, colour: str, meaning: str) -> Image.Image:
     return panel
 
 
-def colour_scale(name: str, low: float, middle: float, high: float) -> Image.Image:
-    """Draw the legend of `blue_to_red`."""
+def colour_scale(name: str, low: float, middle: float, high: float, *, clipped: bool = False) -> Image.Image:
+    """Draw the legend of `blue_to_red`. It is `clipped` where values may lie beyond its ends."""
     start, length = text_width(name) + 45, 300
     panel, pen = blank(start + length + 45, 56)
     pen.text((6, 16), name, "black", font(), "lm")
     bar = blue_to_red(np.linspace(-1, 1, length)[None].repeat(18, 0), -1, 0, 1)
     panel.paste(Image.fromarray(bar), (start, 8))
     for step, value in enumerate((low, middle, high)):
-        text = f"{value:.3g}".replace("-", "−")
+        text = f"{('≤ ', '', '≥ ')[step] * clipped}{value:.3g}".replace("-", "−")
         pen.text((start + step * length // 2, 30), text, "black", font(SMALL_TEXT_PX), "ma")
     return panel

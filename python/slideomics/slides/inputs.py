@@ -82,9 +82,6 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             continue
         if not path.is_dir():
             yield path
-            continue
-        try:
+        # At the top of a disk, and closed to users. Any other closed folder may hold slides, and is an error.
+        elif path.name != "lost+found":
             yield from _walk(path, (*above, folder.resolve()))
-        except PermissionError:
-            # Such as lost+found, at the top of a disk.
-            log.warning("Passing over %s, which you may not open", path)

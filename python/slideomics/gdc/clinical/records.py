@@ -19,6 +19,7 @@ from slideomics.gdc.clinical.sources import Layout, Source
 
 _MOST = 150 * 365
 """No age or span of days is longer."""
+_IN_YEARS = ("age_years", "age_at_index")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,7 @@ def _parsed(table: Table, field: str, column: str) -> list[Any]:
     if cells.null_count() == len(cells):
         return cells.to_list()
     if field in fields.NUMBERS:
-        if doubtful := may_be_thousands(cells):
+        if field not in _IN_YEARS and (doubtful := may_be_thousands(cells)):
             raise InputError(
                 f"{table.source}, {column!r}: the point in {doubtful!r} may mark decimals or thousands; "
                 "save the file with no thousands separator"

@@ -15,7 +15,7 @@ import polars as pl
 from slideomics.errors import InputError
 from slideomics.files.layout import open_table
 from slideomics.files.limits import ARCHIVE, TABLE
-from slideomics.files.lines import split
+from slideomics.files.lines import UnclosedQuoteError, split
 from slideomics.files.streams import cut_off, open_bytes
 from slideomics.files.tables import Table, is_parquet, read_table
 from slideomics.gdc.clinical.bcr_xml import read_xml
@@ -130,14 +130,15 @@ def _read(path: Path, name: str) -> Source | _Forms | None:
 
 
 def _starts_as_clinical(path: Path) -> bool:
+    layout = None
     try:
         with open_table(path) as layout:
             # The portal writes a header for each table, even for one with no rows.
             if not is_clinical(layout.header) or not layout.first_rows:
                 return False
             last = deque(layout.body, maxlen=1)[0]
-    except InputError:
-        if _CLINICAL_NAME.search(path.name):
+    except InputError as error:
+        if layout or isinstance(error, UnclosedQuoteError) or _CLINICAL_NAME.search(path.name):
             raise
         return False
     # A lost event would pass for an event-free follow-up. The GDC fills every cell, if only with a mark.

@@ -14,7 +14,7 @@ from typing import Self
 from slideomics.files.atomic import write_durably
 from slideomics.slides.encoding.encoder import Encoder, tell_licence
 
-HAS_OPENVINO = find_spec("openvino") is not None
+HAS_OPENVINO = all(map(find_spec, ("openvino", "isal")))
 # Where one of these is present, torch is asked which device to use. They are NVIDIA's, AMD's and WSL's.
 GPU_DRIVERS = ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/kfd", "/dev/dxg")
 
@@ -78,6 +78,9 @@ class Shortcut:
         return None
 
     def leave(self, note: Note) -> None:
+        # These take their input size and scaling from a file of their own, which the note does not watch.
+        if self.name.startswith("timm:") and self.name.count(":") > 1:
+            return
         with suppress(OSError):
             write_durably(self._path(), json.dumps(asdict(note)).encode())
 
