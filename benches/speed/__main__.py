@@ -9,12 +9,20 @@ from benches.speed.table import header, sizes_row, slide_row
 from benches.speed.task import SIZES
 from benches.speed.tasks import TASKS
 
+LEGEND = """\
+Each cell has the time, the peak memory and, in bold, how many times as fast as the fastest peer slideomics is.
+The peers' own figures are for the usual size, or else the first that was run. ¹ On one core.
+"""
+
 
 def print_tables(options: argparse.Namespace, folder: Path) -> None:
     chosen = {
         topic: [task for task in tasks if re.search(options.only, f"{topic} {task.name}", re.IGNORECASE)]
         for topic, tasks in TASKS.items()
     }
+    if not any(chosen.values()):
+        raise SystemExit(f"No task's name matches {options.only!r}.")
+    print(LEGEND)
     if options.slides:
         print(header(["Task", "Slide", "slideomics", "Peers"]))
         for task in (task for tasks in chosen.values() for task in tasks if task.takes_slides):

@@ -151,3 +151,34 @@ def test_classes_are_never_guessed(cells, message):
 def test_a_patient_with_both_labels_is_refused():
     with pytest.raises(InputError, match="both classes to a"):
         read_targets(table(slide=["1", "2", "3"], y=[0, 1, 0]), {"a": [0, 1], "b": [2]})
+
+
+def sheet(**columns):
+    return read_table(pl.DataFrame({"slide": [f"S{row}" for row in range(20)], **columns}))
+
+
+EACH = {f"S{row}": [row] for row in range(20)}
+SPELLED = ["Yes", "yes", "YES", "Y", "No", "no", "n", "no", "yes"] * 2 + ["no"]
+
+
+def test_a_slip_in_a_column_of_labels_is_named(caplog):
+    table = sheet(state=[*SPELLED, "yse"], smoker=["1", "0"] * 10)
+    assert [target.name for target in read_targets(table, EACH)] == ["smoker"]
+    assert "not a target" in caplog.text and "'yse' of S19" in caplog.text
+    with pytest.raises(InputError, match="'yse' of S19; correct those cells, or empty them"):
+        read_targets(table, EACH, ["state"])
+
+
+def test_the_positive_class_takes_its_synonyms_along():
+    (target,) = read_targets(sheet(state=[*SPELLED, "equivocal"]), EACH, ["state"], ["yes"])
+    assert [target.labels[f"S{row}"] for row in (0, 3, 6, 19)] == [1, 1, 0, 0]
+    assert target.positive == "Y or yes"
+
+
+@pytest.mark.parametrize(("name", "patients"), [("Pat. no.", 10), ("Subject Nr", 10), ("Kennung", 20)])
+def test_a_column_of_patients_is_known_or_asked_about(name, patients, caplog):
+    table = sheet(
+        **{name: [str(row // 2) for row in range(20)], "age": [str(40 + row // 2) for row in range(20)]}
+    )
+    assert len(Cohort.of(EACH, None, table).by_patient()) == patients
+    assert (f"If {name!r} names the patients" in caplog.text) == (patients == 20)

@@ -85,5 +85,5 @@ class Cohort:
             return self.inference
         return (f"{self.inference} " if self.inference else "") + (
             f"The ids of {count(unknown, 'sample')} do not name a patient, so each was taken as its own "
-            "patient; if some share one, say so with --samples."
+            "patient; if some share one, say so in a column `patient` of --samples or the labels."
         )

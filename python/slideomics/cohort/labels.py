@@ -1,7 +1,7 @@
 """Two-class targets from a table, however their classes are spelled."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slideomics.cohort.joins import patient_column
@@ -34,6 +34,8 @@ _VOCABULARIES = (
 _ANY_TARGET = ("label", "class", "target", "truth", "y")
 FEW_CLASSES = 5
 """A column with more values than this was never meant as a target."""
+MOST_STRAY = 0.15
+"""Up to this share of a column, cells of neither class are taken for slips and not for a third."""
 _NOT_TUMOUR = re.compile(
     r"(?<![a-z])(normal|adjacent|healthy|control|non[-_ ]?(tumou?r|cancer|malignant))", re.IGNORECASE
 )
@@ -124,8 +126,11 @@ def _every_target(table: Table, rows: Mapping[str, list[int]], chosen: set[str])
         try:
             targets.append(_target(table, column, rows, chosen))
         except _NoTargetError as refusal:
-            likely = 1 < table.frame[column].drop_nulls().n_unique() <= FEW_CLASSES
-            (refusals if likely else others).append(str(refusal))
+            kinds = {_class_key(text) for text in table.frame[column].drop_nulls().unique()}
+            if isinstance(refusal, _StrayCellError):
+                refusals.insert(0, str(refusal))
+            else:
+                (refusals if 1 < len(kinds) <= FEW_CLASSES else others).append(str(refusal))
     if not targets:
         reasons = "; ".join((refusals or others)[:3])
         raise InputError(reasons or f"{table.source} has no column of labels beside its ids")
@@ -136,6 +141,10 @@ def _every_target(table: Table, rows: Mapping[str, list[int]], chosen: set[str])
 
 class _NoTargetError(InputError):
     """A column is not a positive and a negative class. That is no fault unless it was asked for."""
+
+
+class _StrayCellError(_NoTargetError):
+    """A column would be a target but for a few cells."""
 
 
 def _class_key(text: str) -> str:
@@ -158,6 +167,10 @@ def _classes(table: Table, column: str, used: list[int], chosen: set[str]) -> di
         if ones and zeros and ones | zeros == distinct:
             chosen_class = zeros if zeros & chosen else ones
             return {text: int(key in chosen_class) for text, key in keys.items()}
+    # To name "yes" is to name "Y" too. Among numbers, 0 and 1 are grades like any other.
+    for words in (set(each.split()) - {"0", "1"} for each in _VOCABULARIES[0]):
+        if chosen & words & distinct:
+            chosen = chosen | words
     if distinct & chosen and distinct - chosen:
         return {text: int(key in chosen) for text, key in keys.items()}
     if normal := _normal_of(keys):
@@ -173,10 +186,34 @@ def _classes(table: Table, column: str, used: list[int], chosen: set[str]) -> di
             f"{where} needs two classes, but every labelled patient or sample of this run has the value "
             f"{next(iter(keys))!r}; {remedy}, or choose another target"
         )
+    _refuse_stray_cells(table, column, used, keys)
     raise _NoTargetError(
-        f"{where} needs two classes, and holds {some(keys, 6) or 'nothing'} for the samples given; "
-        "leave unknown cells empty, or set one class against the rest with --positive"
+        f"{where} needs two classes, and holds {some(_spellings(keys), 6) or 'nothing'} for the samples "
+        "given; leave unknown cells empty, or set one class against the rest with --positive"
     )
+
+
+def _refuse_stray_cells(table: Table, column: str, used: list[int], keys: dict[str, str]) -> None:
+    """Name the slips and remarks in a column that is otherwise two known classes."""
+    cells = {row: text for row in used if (text := table.frame[row, column]) in keys}
+    for positives, negatives in (map(str.split, words) for words in _VOCABULARIES):
+        stray = [row for row, text in cells.items() if keys[text] not in (*positives, *negatives)]
+        has_both = all({*keys.values()} & {*words} for words in (positives, negatives))
+        if (
+            has_both
+            and len(stray) <= MOST_STRAY * len(cells)
+            and not any(names.is_number(cells[row]) for row in stray)
+        ):
+            found = some(f"{cells[row]!r} of {table.frame[row, 0]}" for row in stray)
+            raise _StrayCellError(
+                f"{table.source}: column {column!r} holds two classes, but also {found}; "
+                "correct those cells, or empty them"
+            )
+
+
+def _spellings(texts: Iterable[str]) -> list[str]:
+    """Keep one of the texts that differ only in case or spacing."""
+    return list({_class_key(text): text for text in texts}.values())
 
 
 def _target(table: Table, column: str, rows: Mapping[str, list[int]], chosen: set[str]) -> Target:
@@ -188,7 +225,9 @@ def _target(table: Table, column: str, rows: Mapping[str, list[int]], chosen: se
     }
     if torn := [owner for owner, labels in given.items() if len(labels) > 1]:
         raise InputError(f"{table.source}: column {column!r} gives both classes to {some(torn)}")
-    spelling = {label: " or ".join(text for text in classes if classes[text] == label) for label in (0, 1)}
+    spelling = {
+        label: " or ".join(_spellings(text for text in classes if classes[text] == label)) for label in (0, 1)
+    }
     return Target(
         column, spelling[1], spelling[0], {o: labels.pop() for o, labels in given.items() if labels}
     )

@@ -1,18 +1,21 @@
 """Learn each sample's patient, cohort and site from tables and barcodes."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from slideomics.cohort.ids import IdIndex, Sample, loose_key, parse_id
 from slideomics.cohort.joins import best_id_column, patient_column, rows_of_patients
-from slideomics.errors import InputError, some
+from slideomics.errors import InputError, count, some
 from slideomics.files import names
 from slideomics.files.tables import Table
 from slideomics.progress import log
 
 ORIGINS = {"cohort": names.COHORT, "site": names.SITE}
 """The fields of a sample that say where it is from, with the names of their columns."""
+_FEWEST_PATIENTS = 10
+_MEASURE = re.compile(r"(?<![a-z])(age|days?|months?|years?|date|size|score)(?![a-z])", re.IGNORECASE)
 
 
 def identified(ids: Iterable[str], samples_table: Table | None, *others: Table | None) -> list[Sample]:
@@ -33,7 +36,30 @@ def identified(ids: Iterable[str], samples_table: Table | None, *others: Table |
             "it needs a column of these ids and a column `patient`, "
             f"and has {some(samples_table.frame.columns, 8)}"
         )
+    if not all(sample.patient_is_known for sample in samples):
+        for table in tables:
+            _ask_about_repeats(table, samples)
     return samples
+
+
+def _ask_about_repeats(table: Table, samples: list[Sample]) -> None:
+    """Name the columns that repeat as patients do, where none is known by its name to hold them."""
+    if table.column(*names.PATIENT):
+        return
+    alike = [
+        cells.name
+        for cells in table.frame
+        if max(_FEWEST_PATIENTS, len(cells) / 10) <= cells.n_unique() < len(cells)
+        and not cells.has_nulls()
+        and not _MEASURE.search(cells.name)
+        and not cells.str.contains(r"^-?\d+[.,]\d+$").any()
+    ]
+    if alike:
+        log.warning(
+            "%s has no column `patient`, so each of the %s counts as a patient of its own. If %s names the "
+            "patients, rename it `patient`, or a patient's samples will be on both sides of a split",
+            *(table.source, count(len(samples), "sample"), some(map(repr, alike), 3)),
+        )
 
 
 def _one_value(table: Table, column: str, rows: list[int], owner: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 
-PATIENT = (
+_PATIENT = (
     "patient",
     "patient_id",
     "patient_no",
@@ -28,7 +28,15 @@ PATIENT = (
     "patient_identifier",
     "pair",
     "pair_id",
+    *(
+        f"{who}_{what}"
+        for who in ("patient", "pat", "pt", "case", "subject", "subj", "participant", "donor")
+        for what in ("id", "no", "nr", "num", "number", "code")
+    ),
+    "patient_name",
+    "pat",
 )
+PATIENT = tuple(dict.fromkeys(_PATIENT))
 SAMPLE = (
     "slide",
     "slide_id",
