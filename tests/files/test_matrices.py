@@ -18,6 +18,8 @@ SAVED = {
     "Xena": CLEAN.replace("gene", "sample"),
     "European": CLEAN.replace("\t", ";").replace(".", ","),
     "European with commas": 'gene,TCGA-AA-0001,TCGA-AA-0002\nA,"0,25",\nB,"-1,5",3\nC,"0,125",1e-5\n',
+    "R with decimal commas": '"TCGA-AA-0001" "TCGA-AA-0002"\n"A" 0,25 NA\n"B" -1,5 3\n"C" 0,125 1e-05\n',
+    "the same unquoted": CLEAN.removeprefix("gene\t").replace("\t", " ").replace(".", ","),
     "trailing tabs": CLEAN.replace("\n", "\t\n"),
     "title and gaps": "DM values\t\t\n\n" + CLEAN.replace("\n", "\n\t\t\n").replace("NA", "#N/A"),
     "row numbers and remarks": ",gene,TCGA-AA-0001,note,TCGA-AA-0002\n"
@@ -124,3 +126,17 @@ def test_a_feature_may_be_named_mean_and_a_sample_may_not(tmp_path):
     matrix = read_matrix(tmp_path / "m.csv")
     assert (matrix.features, matrix.samples) == (["Mean", "Energy"], ["P1", "P2"])
     assert matrix.values.tolist() == [[1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize("text", ["a,b\n-0.2,0.1\n0,0.3\n", "a,b\n0,4\n7,1\n0,2\n", "GSM1,GSM2\n5,4\n7,1\n"])
+def test_a_matrix_saved_without_its_row_names_is_refused(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text)
+    for source in (tmp_path / "m.csv", pl.read_csv(tmp_path / "m.csv")):
+        with pytest.raises(InputError, match="has no column of ids"):
+            read_matrix(source)
+
+
+@pytest.mark.parametrize("corner", ["", "ENTREZID", "gene", "TCGA-LIHC"])
+def test_entrez_ids_are_ids(tmp_path, corner):
+    (tmp_path / "m.csv").write_text(f"{corner},a,b\n7157,0.5,1\n1,2,3\n")
+    assert read_matrix(tmp_path / "m.csv").features == ["7157", "1"]

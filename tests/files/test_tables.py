@@ -185,3 +185,45 @@ def test_a_long_cell_and_a_letter_across_the_first_mebibyte(tmp_path, padding):
     note = "x" * padding + "ü" * 600_000
     frame = read_table(saved(tmp_path, f'patient,note\nMüller,"{note}"\nP2,b\n')).frame
     assert frame.rows() == [("Müller", note), ("P2", "b")]
+
+
+def test_commas_between_numbers_still_part_cells_below_a_header_with_commas(tmp_path):
+    table = read_table(saved(tmp_path, "patient id,label\nCase 1,0\nCase 2,1\n"))
+    assert table.frame.rows() == [("Case 1", "0"), ("Case 2", "1")]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "remedy"),
+    [
+        ("t.rds", b"X\n", "write.csv"),
+        ("t.RData", b"RDX3\nX\n", "write.csv"),
+        ("t.h5ad", b"\x89HDF\r\n\x1a\n", "Parquet"),
+    ],
+)
+def test_a_binary_file_that_starts_with_short_lines_is_no_table(tmp_path, name, start, remedy):
+    (tmp_path / name).write_bytes(gzip.compress(start + b"\0\0\0\3a,b\n1,2\n"))
+    with pytest.raises(InputError, match=f"is not a table.*{remedy}"):
+        read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "is_notes"),
+    [
+        ("README", [("Column", "Meaning", "Unit"), ("patient", "code", "none")], True),
+        ("Sheet1", [("Cohort notes",), ("Author", "Dr X"), ("Date", "Jan 2027")], True),
+        ("Notes", [("patient", "note"), ("P1", "seen twice")], False),
+        (
+            "Sheet1",
+            [("Pat", "risk group"), ("P1", "low risk"), ("P2", "high risk"), ("P3", "low risk")],
+            False,
+        ),
+        ("Sheet1", [("Pat", "age"), ("P1", "50"), ("P2", "61")], False),
+    ],
+)
+def test_only_a_sheet_of_notes_gives_way_to_a_later_table(tmp_path, name, rows, is_notes):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        for title, cells in ((name, rows), ("Data", [("patient", "label", "note"), *ROWS])):
+            sheet = book.add_worksheet(title)
+            for at, row in enumerate(cells):
+                sheet.write_row(at, 0, row)
+    assert read_table(tmp_path / "t.xlsx").frame.rows() == (ROWS if is_notes else rows[1:])

@@ -92,6 +92,7 @@ def test_files_without_events_show_nobody_free_of_them(run, tmp_path):
         assert result.patients["distant_metastasis"].drop_nulls().to_list() == [1]
         assert result.patients["age"].to_list()[:2] == [60, 89]
         assert "hold no follow-up events" in result.notes[0]
+        assert "Add follow_up.tsv" in result.notes[0]
 
 
 def test_events_speak_only_for_their_own_cohort_and_their_own_days(run, tmp_path):

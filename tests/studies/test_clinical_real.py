@@ -149,3 +149,17 @@ def test_a_table_of_events_without_the_follow_up_forms_is_named(data, tmp_path):
     assert "no follow-up forms for TCGA-LIHC" in clinical(files, out=tmp_path / "some.tsv").notes[0]
     notes = clinical(list(files[0].parent.glob("*_lihc.txt")), out=tmp_path / "all.tsv").notes
     assert not any("follow-up forms" in note for note in notes)
+
+
+def test_a_xena_matrix_is_refused_by_its_layout(data, tmp_path):
+    with pytest.raises(InputError, match="from Xena"):
+        clinical(data / "other" / "UCEC_clinicalMatrix", out=tmp_path / "c.tsv")
+
+
+def test_notes_are_short_and_ask_only_for_files_that_are_missing(data, tmp_path):
+    result = clinical(data / "gdc" / "metadata" / "read_2025.tar.gz", out=tmp_path / "c.tsv")
+    without_events, unclassified = result.notes
+    assert "for 1 of 167" in without_events
+    assert "Add" not in without_events
+    assert len(result.unclassified) == 4
+    assert unclassified.endswith("and 1 more; the run record lists them all")

@@ -157,3 +157,10 @@ def test_other_scales_than_betas_are_named(values, message):
     check_betas(np.array([[0, 1, np.nan]]), "m")
     with pytest.raises(InputError, match=message):
         check_betas(np.array([[*values, np.nan]]), "m")
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_pooling_a_table_of_groups_is_said(tmp_path, gmt, caplog, number):
+    pl.DataFrame({"gene": GENES[:10], "group": np.arange(10) % number}).write_csv(tmp_path / "genes.csv")
+    assert enrich(tmp_path / "genes.csv", gene_sets=gmt, out=tmp_path / "e.tsv").genes == 10
+    assert ("groups with --gene-sets" in caplog.text) == (number > 1)

@@ -246,7 +246,7 @@ def test_unusable_paths_are_named(tmp_path):
         matrix(tmp_path, out=tmp_path / "out.tsv")
     with pytest.raises(InputError, match="does not exist"):
         matrix(tmp_path / "absent", out=tmp_path / "out.tsv")
-    with pytest.raises(InputError, match=r"notes\.txt is not one sample's"):
+    with pytest.raises(InputError, match=r"notes\.txt is not one sample.*straight to panel"):
         matrix(write_lines(tmp_path / "notes.txt", ["hello"]), out=tmp_path / "out.tsv")
     with pytest.raises(InputError, match=r"ends in \.parquet"):
         matrix(tmp_path, out=tmp_path / "out.xlsx")

@@ -1,6 +1,7 @@
 """Find the separator and the header of a table, below whatever stands above it."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from slideomics.files.lines import SEPARATORS, content, open_lines, split, whole
 from slideomics.progress import log
 
 _ROWS_EXAMINED = 40
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 @dataclass(frozen=True)
@@ -86,21 +88,28 @@ def _separator(head: list[str]) -> str:
         return sum(1 if len(row) == width else 0.75 for row in rows)
 
     best = max(SEPARATORS, key=agreement)
-    if agreement(best) >= len(head) / 3:
+    is_plain = agreement(best) >= len(head) / 3
+    if is_plain and not (best == "," and _commas_are_decimal(head)):
         return best
-    return " " if agreement(" ") >= len(head) - 0.25 else "\t"
+    if agreement(" ") >= len(head) - 0.25:
+        return " "
+    return best if is_plain else "\t"
 
 
-def _names_an_id(row: list[str]) -> bool:
-    return any(names.simplified(cell) in names.IDS for cell in row)
+def _commas_are_decimal(head: list[str]) -> bool:
+    """Whether, quoted text aside, the header has no comma and every other is in a number between spaces."""
+    bare = (_QUOTED.sub("text", line) for line in head)
+    return "," not in next(bare, ",") and all(
+        names.is_number(word) for line in bare for word in line.split() if "," in word
+    )
 
 
 def _commented_header(remarks: list[str], rows: list[list[str]], separator: str) -> list[str] | None:
     """Return the cells of a header such as "# patient,label", if the table has no other."""
-    if not remarks or not remarks[-1].startswith("#") or any(map(_names_an_id, rows[:6])):
+    if not remarks or not remarks[-1].startswith("#") or any(map(names.has_id, rows[:6])):
         return None
     cells = split(remarks[-1].lstrip("# "), separator)
-    return cells if len(cells) == _usual_width(rows) > 1 and _names_an_id(cells) else None
+    return cells if len(cells) == _usual_width(rows) > 1 and names.has_id(cells) else None
 
 
 def _header_row(rows: list[list[str]]) -> int:
@@ -109,14 +118,14 @@ def _header_row(rows: list[list[str]]) -> int:
     full = max(filled)
     # A header may leave its first cell empty, or out.
     wide = [i for i in range(len(rows)) if filled[i] > full / 2 or _is_cornerless_pair(rows, i)]
-    if _names_an_id(rows[wide[0]]):
+    if names.has_id(rows[wide[0]]):
         return wide[0]
     # In a narrow table a line such as "Exported,2024-05-01" is as full as the header. That names an id
     # in a column where, unlike in a column of classes such as "patient" and "control", most cells differ.
     for i in wide[1:6]:
         for column, cell in enumerate(rows[i]):
             below = [row[column] for row in rows[i + 1 :] if len(row) > column]
-            if _names_an_id([cell]) and len(set(below)) > max(1, len(below) / 2) and cell not in below:
+            if names.has_id([cell]) and len(set(below)) > max(1, len(below) / 2) and cell not in below:
                 return i
     return wide[0]
 

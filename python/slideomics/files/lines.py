@@ -19,6 +19,9 @@ from slideomics.progress import log
 SEPARATORS = "\t;|,"
 _LINES_OF_A_CELL = 200
 _LINES_OF_A_FOOTER = 20
+_LINES_OF_A_SIGNATURE = 3
+"""R's files, HDF5 and PNG have two line ends before their first zero byte."""
+_R_SUFFIXES = (".rds", ".rdata", ".rda")
 # GEO's description lines, Excel's hint, and comments. "#12-A" is an id, and "#id<tab>gene" a header.
 _REMARK = re.compile(r'"?(!|sep=.\s*$|```|#(?![\w-]+"?[\t;,|]))', re.IGNORECASE)
 _BLANK = re.compile(r'[\s;,|"]*+$')
@@ -49,8 +52,13 @@ def open_lines(path: Path, limit: Limit) -> Iterator[Iterator[str]]:
 
 def _lines(text: IO[str], path: Path, limit: Limit) -> Iterator[str]:
     for number, line in enumerate(iter(partial(text.readline, MAX_LINE_BYTES), ""), 1):
-        if number == 1 and "\0" in line:
-            raise InputError(f"{path} is not a table or a list; give UTF-8 text, xlsx or Parquet, unzipped")
+        if number <= _LINES_OF_A_SIGNATURE and "\0" in line:
+            remedy = (
+                "load it in R and save it with write.csv"
+                if path.suffix.lower() in _R_SUFFIXES
+                else "give UTF-8 text, xlsx or Parquet, unzipped"
+            )
+            raise InputError(f"{path} is not a table or a list; {remedy}")
         if len(line) == MAX_LINE_BYTES:
             raise InputError(f"{path}: line {number:,} is over {in_binary_units(MAX_LINE_BYTES)}, the limit")
         if number > limit.rows or len(line) > limit.columns:

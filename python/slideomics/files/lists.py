@@ -2,14 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike, names
 from slideomics.files.limits import LIST
 from slideomics.files.lines import content, open_lines, split, without_footer
-from slideomics.files.tables import is_parquet, read_table
+from slideomics.files.tables import Table, is_parquet, read_table
 from slideomics.progress import log
 
 _MONTH = r"(jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)\.?"
@@ -21,6 +21,8 @@ _BETWEEN_IDS = re.compile(r'[\t,;"]|^c\((?=")|(?<=")\)$')
 _R_VECTOR = "x"
 """The header that R gives a plain vector."""
 _DAY_NUMBER = re.compile(r"(3[6-9]|4\d)\d{3}")
+
+TableCheck = Callable[[Table], None] | None
 
 
 def warn_of_dates(ids: Sequence[str], source: object) -> None:
@@ -38,27 +40,34 @@ def warn_of_dates(ids: Sequence[str], source: object) -> None:
         )
 
 
-def read_list(source: PathLike | Iterable[str], columns: Sequence[str]) -> list[str]:
-    """Read distinct ids: one a line, all on one line, or a table's column with one of these names."""
+def read_list(
+    source: PathLike | Iterable[str], columns: Sequence[str], check: TableCheck = None
+) -> list[str]:
+    """Read distinct ids: one a line, all on one line, or a table's column with one of these names.
+
+    If the file is a table, `check` is shown all of it.
+    """
     if not isinstance(source, str | Path):
         return list(dict.fromkeys(source))
     path = Path(source)
-    ids = _column(path, columns) if is_parquet(path) else _lines(path, columns)
+    ids = _column(path, columns, check) if is_parquet(path) else _lines(path, columns, check)
     if not ids:
         raise InputError(f"{path} lists nothing")
     warn_of_dates(ids, path)
     return list(dict.fromkeys(ids))
 
 
-def _column(path: Path, columns: Sequence[str]) -> list[str]:
+def _column(path: Path, columns: Sequence[str], check: TableCheck) -> list[str]:
     table = read_table(path)
+    if check:
+        check(table)
     column = table.column(*columns, _R_VECTOR) or table.frame.columns[0]
     if table.frame[column].is_null().all():
         raise InputError(f"{path} lists nothing in its column {column!r}")
     return table.frame[column].drop_nulls().to_list()
 
 
-def _lines(path: Path, columns: Sequence[str]) -> list[str]:
+def _lines(path: Path, columns: Sequence[str], check: TableCheck) -> list[str]:
     with open_lines(path, LIST) as lines:
         rows = [row for line in content(lines) if (row := _cells(line))]
     headers = {*map(names.simplified, columns), _R_VECTOR, "id"}
@@ -68,7 +77,7 @@ def _lines(path: Path, columns: Sequence[str]) -> list[str]:
 
     has_header = any(is_header(cell) for row in rows[:10] for cell in row)
     if len(rows) > 1 and sum(len(row) > 1 for row in rows) > len(rows) / 2 and has_header:
-        return _column(path, columns)
+        return _column(path, columns, check)
     # Above the list may stand a header, and titles, which have spaces in them.
     above = list(itertools.takewhile(lambda row: " " in row[0] or is_header(row[0]), rows))
     if len(above) == len(rows):

@@ -13,7 +13,7 @@ from slideomics.errors import InputError, count, some
 from slideomics.files import PathLike, names
 from slideomics.files.limits import MATRIX
 from slideomics.files.lists import warn_of_dates
-from slideomics.files.matrix_shape import Wanted, id_and_samples, narrowed, precision
+from slideomics.files.matrix_shape import Wanted, id_and_samples, narrowed, precision, require_ids
 from slideomics.files.matrix_text import read_text_matrix
 from slideomics.files.streams import require_file
 from slideomics.files.tables import is_parquet, polars_errors
@@ -126,6 +126,8 @@ def _from_columns(frame: pl.LazyFrame, source: str, only: Wanted) -> tuple[str, 
     corner, samples = header[ids], [header[j] for j in columns]
     id_text = pl.nth(ids).cast(pl.String).fill_null("")
     features = frame.select(id_text).collect().to_series().to_list()
+    if not is_text[ids]:
+        require_ids(corner, features[:100], source)
     if only:
         features = list(filter(only, features))
         frame = frame.filter(id_text.is_in(features))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slideomics.errors import some
+from slideomics.errors import InputError, some
 from slideomics.files import names
 from slideomics.files.limits import MATRIX
 from slideomics.progress import log
@@ -14,6 +14,8 @@ MAX_DOUBLE_CELLS = 1 << 24
 """A matrix with more cells than this is held in single precision."""
 _QUALITY = re.compile(r"detectionp|pval(ue)?\d*$|signal[ab]$|methylatedsignal|intensity$|nbeads[ab]?$")
 """GenomeStudio writes such columns beside each sample's."""
+_DESCRIBING = frozenset({*names.IDS, *map(names.simplified, names.ANNOTATION)})
+_ONE_SAMPLE = re.compile(r"TCGA[-._]\w\w[-._]\w{4}|GSM\d", re.IGNORECASE)
 
 Wanted = Callable[[str], bool] | None
 
@@ -27,8 +29,7 @@ def precision(rows: int, columns: int, source: object) -> type[np.floating]:
 def id_and_samples(header: list[str], is_text: list[bool], source: object) -> tuple[int, list[int]]:
     """Tell the column of ids, and the columns of samples from those that describe the features."""
     keys = [names.simplified(name) for name in header]
-    annotation = {*names.IDS, *map(names.simplified, names.ANNOTATION)}
-    described = [key in annotation or bool(_QUALITY.search(key)) for key in keys]
+    described = [key in _DESCRIBING or bool(_QUALITY.search(key)) for key in keys]
     named = [keys.index(key) for key in map(names.simplified, (*names.PROBE, *names.GENE)) if key in keys]
     text = [j for j, flag in enumerate(is_text) if flag]
     # Row names come before a column of symbols; row numbers do not.
@@ -39,6 +40,19 @@ def id_and_samples(header: list[str], is_text: list[bool], source: object) -> tu
     if ignored := [header[j] for j in sorted({*range(len(header))} - {ids, *samples}) if header[j]]:
         log.warning("%s: not taking these columns for samples: %s", source, some(ignored))
     return ids, samples
+
+
+def require_ids(name: str, first_cells: list[str], source: object) -> None:
+    """Refuse a sample's values in the place of ids. Numbers that are ids, as Entrez's are, are whole."""
+    cells = [cell for cell in first_cells if cell.casefold() not in names.MISSING]
+    if not name or names.simplified(name) in _DESCRIBING or not cells or not all(map(names.is_number, cells)):
+        return
+    numbers = [float(cell.replace(",", ".")) for cell in cells]
+    if _ONE_SAMPLE.match(name) or numbers.count(0) > 1 or not all(map(float.is_integer, numbers)):
+        raise InputError(
+            f"{source} has no column of ids: its first, {name!r}, holds values ({some(cells, 2)}). Save it "
+            "with its row names (in R, without row.names=FALSE), or name that column 'id' if these are ids"
+        )
 
 
 def narrowed(header: list[str], columns: list[int], only: Wanted) -> tuple[list[int], Wanted]:

@@ -19,7 +19,7 @@ from slideomics.files.cells import may_be_thousands, to_numbers, unguarded
 from slideomics.files.layout import Layout, open_table
 from slideomics.files.limits import MATRIX
 from slideomics.files.lines import split
-from slideomics.files.matrix_shape import Wanted, id_and_samples, narrowed, precision
+from slideomics.files.matrix_shape import Wanted, id_and_samples, narrowed, precision, require_ids
 from slideomics.progress import log
 
 _BLOCK_CELLS = 1 << 19
@@ -58,6 +58,7 @@ def _columns(layout: Layout, path: Path) -> tuple[int, list[int]]:
     start, header = layout.first_column, layout.header
     heads = [[row[j] for row in layout.first_rows if len(row) > j] for j in range(start, len(header))]
     ids, samples = id_and_samples(header[start:], list(map(_is_text, heads)), path)
+    require_ids(header[start + ids], heads[ids], path)
     if unnamed := [j for j, cells in enumerate(heads) if j > ids and any(cells) and not header[start + j]]:
         raise InputError(f"{path}: column {start + unnamed[0] + 1} has no name; name it or delete it")
     return start + ids, [start + j for j in samples]

@@ -1,6 +1,7 @@
 """The names that people give to id columns, and their words for yes, no and a missing value."""
 
 import re
+from collections.abc import Iterable
 
 _PATIENT = (
     "patient",
@@ -96,3 +97,8 @@ def is_number(cell: str) -> bool:
 
 
 IDS = frozenset(map(simplified, (*PATIENT, *SAMPLE, *GENE, *PROBE, "id")))
+
+
+def has_id(header: Iterable[str | None]) -> bool:
+    """Whether a row names a column of ids."""
+    return any(simplified(cell or "") in IDS for cell in header)

@@ -6,12 +6,17 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+import polars as pl
+
 from slideomics.errors import InputError
+from slideomics.files import names
 from slideomics.files.limits import WORKBOOK
 from slideomics.progress import log
 
 _USED_RANGE = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^<>/]*>')
+_NOTES_NAME = re.compile(r"readme|notes?|legend|cover|about|contents|(data)?dictionary")
+_ROWS_OF_NOTES = 30
 
 
 def sheet_as_text(path: Path) -> str:
@@ -28,12 +33,34 @@ def sheet_as_text(path: Path) -> str:
     if not shown:
         return ""
     # Cover sheets and notes have a single column.
-    chosen = next((sheet for sheet in shown if sheet.width > 1), shown[0])
+    chosen, *later = [sheet for sheet in shown if sheet.width > 1] or shown[:1]
+    if later and _is_notes(chosen.name, chosen.to_polars()):
+        tables = (
+            sheet
+            for sheet in later
+            if not _is_notes(sheet.name, cells := sheet.to_polars())
+            and (sheet.height >= 5 * chosen.height or any(map(names.has_id, cells.head(10).rows())))
+        )
+        chosen = next(tables, chosen)
     if len(shown) > 1:
         log.warning(
             "%s has %d sheets; reading %r. To read another, save it alone", path, len(shown), chosen.name
         )
     return chosen.to_polars().write_csv(separator="\t", include_header=False)
+
+
+def _is_notes(name: str, cells: pl.DataFrame) -> bool:
+    """Tell a short sheet with no column of ids that is named as notes, or that pairs terms with phrases."""
+    if len(cells) > _ROWS_OF_NOTES:
+        return False
+    rows = [row for row in cells.rows() if sum(map(bool, row)) > 1]
+    if _NOTES_NAME.fullmatch(names.simplified(name)):
+        return not any(map(names.has_id, rows[:1]))
+    if cells.width > 2 or any(map(names.has_id, rows)):
+        return False
+    # A table's second column holds numbers, or classes that repeat.
+    values = [row[1] for row in rows]
+    return len(set(values)) == len(values) and sum(" " in value for value in values) > len(values) / 2
 
 
 def _check_size(path: Path) -> None:

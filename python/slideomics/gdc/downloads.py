@@ -40,7 +40,10 @@ def find_files(paths: Sequence[Path], expected: Sequence[Path] = ()) -> list[Sam
         elif path in paths and _ARCHIVE.search(path.name):
             raise InputError(f"{path} is an archive; unpack it, and give the folder")
         elif path in paths:
-            raise InputError(f"{path} is not one sample's {_KNOWN}; a sample sheet goes after --sample-sheet")
+            raise InputError(
+                f"{path} is not one sample's {_KNOWN}. A sample sheet goes after --sample-sheet; "
+                "a matrix needs no joining, and goes straight to panel, methylmix or fuse"
+            )
         else:
             others.append(path.name)
     if unfinished:

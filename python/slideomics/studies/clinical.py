@@ -17,6 +17,7 @@ from slideomics.studies.options import Paths, check_choice, listed
 
 _ENDINGS = (".tsv", ".parquet", ".csv", ".tsv.gz", ".csv.gz", ".txt")
 _NEEDED = ("age", "sex", "t_stage", "n_stage", "m_stage", "positive_nodes", "follow_up_days")
+_EVENTS_SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,9 @@ def clinical(
     log.info("wrote %s: %s from %s", out, count(len(patients), "patient"), count(len(read), "file"))
     for name in LABELS:
         label = patients[name]
-        log.info("%s: %d yes, %d no, %d unknown", name, label.sum(), (label == 0).sum(), label.null_count())
+        log.info(
+            "%s", f"{name}: {label.sum():,} yes, {(label == 0).sum():,} no, {label.null_count():,} unknown"
+        )
     log.info(
         "distant_metastasis is 0 after %s of follow-up with no distant event, %s",
         count(min_follow_up_days, "day"),
@@ -97,10 +100,13 @@ def clinical(
 def _notes(patients: pl.DataFrame, findings: Findings, unclassified: dict[str, int]) -> list[str]:
     notes = []
     if names := findings.without_events:
+        # A few patients are missing from any follow-up table; most of a cohort, only if the table is.
+        shares = patients.group_by("cohort").agg(share=pl.col("patient").is_in(names).mean())["share"]
+        remedy = ". Add follow_up.tsv, the biotab follow_up and nte files, or the XML files"
         notes.append(
             f"the files hold no follow-up events for {len(names):,} of {count(len(patients), 'patient')} "
-            f"({some(names, 2)}), so they cannot show that these stayed free of distant metastasis, and none "
-            "is labelled 0. Add follow_up.tsv, the biotab follow_up and nte files, or the XML files"
+            f"({some(names, 2)}), who cannot be labelled 0 without "
+            f"them{remedy if (shares > 0.5).any() else ''}"
         )
     if names := findings.without_visits:
         notes.append(
@@ -108,8 +114,13 @@ def _notes(patients: pl.DataFrame, findings: Findings, unclassified: dict[str, i
             "later events are missed. Add the biotab follow_up files"
         )
     if unclassified:
-        wordings = "; ".join(f"{wording}: {number:,}" for wording, number in unclassified.items())
-        notes.append(f"could not classify these events, so their patients are not event-free: {wordings}")
+        wordings = some(
+            (f"{text!r} ({count(n, 'patient')})" for text, n in unclassified.items()), _EVENTS_SHOWN
+        )
+        notes.append(
+            "could not tell whether these events were distant, so they leave later_distant_event unknown: "
+            f"{wordings}{'; the run record lists them all' if len(unclassified) > _EVENTS_SHOWN else ''}"
+        )
     if names := findings.without_primary:
         notes.append(
             f"no primary diagnosis, and so no stages, for {count(len(names), 'patient')}: {some(names)}"

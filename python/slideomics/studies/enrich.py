@@ -11,7 +11,7 @@ from slideomics.files import PathLike, names
 from slideomics.files.atomic import atomic
 from slideomics.files.lists import read_gene_sets, read_list
 from slideomics.files.results import claim_file
-from slideomics.files.tables import write_table
+from slideomics.files.tables import Table, write_table
 from slideomics.progress import log
 from slideomics.studies.options import Background, ListSource
 
@@ -44,7 +44,7 @@ def enrich(
     figure = claim_file(
         table.with_name(f"{Path(table.name.removesuffix('.gz')).stem}.png"), overwrite=overwrite
     )
-    result = load_gene_sets(gene_sets, background).test(read_list(gene_list, names.GENE))
+    result = load_gene_sets(gene_sets, background).test(read_list(gene_list, names.GENE, _warn_of_groups))
     if result.terms.is_empty():
         raise InputError(
             f"no listed gene ({some(result.unmatched + result.outside)}) is in a set of {gene_sets}; "
@@ -58,6 +58,16 @@ def enrich(
         write_table(terms_table(result), table)
     log.info("%s\nSee %s and %s", result.summary(), table, figure)
     return result
+
+
+def _warn_of_groups(table: Table) -> None:
+    column = table.column("group", "cluster", "module")
+    if column and (number := table.frame[column].drop_nulls().n_unique()) > 1:
+        log.warning(
+            "%s: pooling the %d groups in its column %r into one list. To test each group, give a list "
+            "of each, or run groups with --gene-sets",
+            *(table.source, number, column),
+        )
 
 
 def load_gene_sets(gene_sets: PathLike, background: Background) -> GeneSets:

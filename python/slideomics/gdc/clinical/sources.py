@@ -123,6 +123,11 @@ def _read(path: Path, name: str) -> Source | _Forms | None:
         raise InputError(str(error).replace(str(path), name)) from error
     if not is_clinical(table.frame.columns):
         return None
+    if {"sampleID", "_PATIENT"} <= set(table.frame.columns):
+        raise InputError(
+            f"{name} is a clinical matrix from Xena, a layout that clinical does not read; "
+            "give the GDC's clinical archive, or its biotab or XML files"
+        )
     if barcodes := table.column(BCR_PATIENT):
         cohort = _BIOTAB_COHORT.search(path.name)
         return Source(_biotab(table, barcodes), Layout.BIOTAB, [name], cohort and f"TCGA-{cohort[1].upper()}")
