@@ -232,6 +232,19 @@ def test_shufflenet_is_downloaded_once(tmp_path, monkeypatch):
     assert asked == ["5666bf0f80"] * 2
 
 
+@pytest.mark.parametrize(
+    ("name", "other"), [("ctranspath", "`--encoder densenet121`"), ("densenet121", "another --encoder")]
+)
+def test_a_refused_download_names_another_encoder(monkeypatch, name, other):
+    def refuse(*_):
+        raise LocalEntryNotFoundError("403 Forbidden: None.\nCannot access content")
+
+    monkeypatch.setattr(weights, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(weights, "hf_hub_download", refuse)
+    with pytest.raises(InputError, match=rf"\(403 Forbidden\)\. .* extract with {other}"):
+        load_encoder(name)
+
+
 def test_gated_weights_say_how_to_get_access(monkeypatch):
     def refuse(*_):
         raise LocalEntryNotFoundError("403 Forbidden")

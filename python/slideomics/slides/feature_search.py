@@ -16,7 +16,9 @@ _PICKLES = (".pt", ".pth", ".pkl")
 
 def find_feature_files(inputs: Iterable[PathLike]) -> list[Path]:
     """List the given feature files and those under the given folders, sorted by slide id."""
-    return list(find_files(features_under(inputs), (".h5",), lambda path: path.stem, "feature file").values())
+    advice = "Make them from slides with `slideomics extract SLIDES --out FOLDER`, and give that folder."
+    found = find_files(features_under(inputs), (".h5",), lambda path: path.stem, "feature file", advice)
+    return list(found.values())
 
 
 def features_under(inputs: Iterable[PathLike]) -> list[Path]:

@@ -29,7 +29,11 @@ _IMAGES = (
 
 
 def find_files(
-    inputs: Iterable[PathLike], suffixes: Iterable[str], id_of: Callable[[Path], str], noun: str
+    inputs: Iterable[PathLike],
+    suffixes: Iterable[str],
+    id_of: Callable[[Path], str],
+    noun: str,
+    advice: str = "",
 ) -> dict[str, Path]:
     """Map ids, in order, to the given files and to those with one of `suffixes` under the given folders."""
     suffixes = tuple(sorted(suffixes))
@@ -46,7 +50,7 @@ def find_files(
             # Pictures beside slides are thumbnails and labels.
             paths = [path for path in paths if path.suffix.lower() not in FLAT_SUFFIXES] or paths
         if not paths:
-            raise InputError(f"{given} holds no {noun} ({some(suffixes, most=20)}).")
+            raise InputError(f"{given} holds no {noun} ({some(suffixes, most=20)}). {advice}".rstrip())
         for path in paths:
             # Ids become file names, and some file systems ignore case.
             first = found.setdefault(id_of(path).casefold(), path)

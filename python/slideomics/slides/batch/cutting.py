@@ -52,7 +52,8 @@ def cut_slide(slide: Slide, job: Job, recipe: Recipe) -> Cut:
     if not recipe.preset and (patches := tissue.mask.mean() * width * height / side_px**2) > MAX_PATCHES:
         raise InputError(
             f"Its tissue holds about {patches:,.0f} patches of {recipe.patch_px * recipe.mpp:g} µm, and the "
-            f"limit is {MAX_PATCHES:,}. Raise --patch-px or --mpp, or check the scan's scale."
+            f"limit is {MAX_PATCHES:,}. Check the scan's scale, or extract and train with a higher "
+            "--patch-px or --mpp."
         )
     coords = slide.patch_grid(recipe.patch_px, recipe.mpp, recipe.min_tissue, sensitive)
     if job.regions:
@@ -63,18 +64,20 @@ def cut_slide(slide: Slide, job: Job, recipe: Recipe) -> Cut:
 
 
 def why_empty(cut: Cut, job: Job, recipe: Recipe) -> str:
+    """`predict` shows this too, and cannot cut otherwise than its model was trained."""
     shorter_side_mm = min(cut.bounds_px[2:]) * cut.slide_mpp / 1000
     patch_mm = recipe.patch_px * recipe.mpp / 1000
     if shorter_side_mm < patch_mm:
         return (
             f"The scan is {shorter_side_mm:.3g} mm across, less than one patch of {patch_mm:.3g} mm. "
-            "Lower --patch-px."
+            "To use it, extract and train with a lower --patch-px."
         )
     if not cut.tissue.mask.any():
         if job.regions:
             return f"No tissue was found in the regions of {job.regions}."
-        return "No tissue was found." + ("" if recipe.sensitive else " If it is faint, try --sensitive.")
+        advice = "" if recipe.sensitive else " If it is faint, extract and train with --sensitive."
+        return f"No tissue was found.{advice}"
     return (
         f"No patch of {patch_mm:.3g} mm is over {recipe.min_tissue:.0%} tissue. "
-        "Lower --patch-px or --min-tissue."
+        "To use this slide, extract and train with a lower --patch-px or --min-tissue."
     )

@@ -55,7 +55,8 @@ def _fitted(picture: Image.Image) -> Image.Image:
 
 
 def _wrapped(text: str, colour: str, width_px: int) -> list[tuple[str, str]]:
-    return [(line, colour) for line in textwrap.wrap(text.translate(PLAIN), int(width_px / FONT_PX * 1.6))]
+    parts, characters = text.translate(PLAIN).splitlines(), int(width_px / FONT_PX * 1.6)
+    return [(line, colour) for part in parts for line in textwrap.wrap(part, characters)]
 
 
 def _draw_cut(picture: Image.Image, cut: Cut) -> None:

@@ -97,7 +97,9 @@ class SlideWork:
         cut = replace(self.cut, coords=self.cut.coords[intact], damaged=damaged)
         record = Record(outcome := self._outcome(slide, cut), recipe, self.inputs)
         size = f"{recipe.patch_px} px at {recipe.mpp:g} µm/px"
-        title = f"{name}: {outcome.status}; patches of {size}: {outcome.patches:,}"
+        title = (
+            f"{name}\n{outcome.status}: {outcome.patches:,} patch{'es' * (outcome.patches != 1)} of {size}"
+        )
         write_qc(folder.qc_path(name), title, outcome.reason, overview, cut)
         if outcome.status == "empty":
             folder.write_record(record)
@@ -151,7 +153,7 @@ def fail(job: Job, recipe: Recipe, folder: FeatureFolder, reason: str, *, pictur
     overview = None
     with suppress(Exception):
         overview = overview_of(job.path) if picture else None
-    write_qc(folder.qc_path(job.slide), f"{job.slide}: failed", reason, overview, None)
+    write_qc(folder.qc_path(job.slide), f"{job.slide}\nfailed", reason, overview, None)
     outcome = Outcome(job.slide, "failed", reason=reason, source=str(job.path))
     folder.write_record(Record(outcome, recipe, {}))
     return outcome

@@ -33,7 +33,8 @@ def fetch_weights(hub_id: str, names: Sequence[str] = HUB_FILES, gated: bool = F
         except RemoteEntryNotFoundError:
             continue
         except Exception as error:  # the hub's client lets its HTTP library's errors through
-            cause = first_line(error.__cause__ or error)
+            # It writes "None" where the server gave no reason.
+            cause = first_line(error.__cause__ or error).removesuffix(": None")
             gated |= isinstance(error, GatedRepoError)
             break
     advice = "Check the network and `hf auth login`"
@@ -92,7 +93,10 @@ def _misfit(path: Path, cause: str) -> InputError:
 
 
 def _not_downloaded(source: str, cause: str, advice: str) -> InputError:
+    other = (
+        "another --encoder" if "densenet121" in source else "`--encoder densenet121`, which needs no login"
+    )
     return InputError(
         f"The weights of {source} could not be downloaded ({cause}). {advice}, "
-        "give a checkpoint with --weights, or choose another --encoder."
+        f"give a checkpoint with --weights, or extract with {other}."
     )
