@@ -13,8 +13,8 @@ from feature_cohorts import planted_slide
 from slideomics.report.cluster_maps import Side, cluster_map
 from slideomics.report.heatmaps import Heatmap
 from slideomics.report.page import Page, Picture, Section
-from slideomics.report.sheets import panels_of, sheet
-from slideomics.report.style import SHEET_PX, fitted, text_width
+from slideomics.report.sheets import colour_scale, heading, panels_of, sheet
+from slideomics.report.style import HALF_PX, SHEET_PX, WIDEST_PANEL_PX, fitted, text_width
 
 DEEP_BLUE, DEEP_RED = (58, 76, 192), (179, 3, 38)
 
@@ -48,6 +48,18 @@ def test_a_long_name_keeps_both_ends():
     assert fitted("TP53", 200) == "TP53"
 
 
+def test_a_tcga_slide_name_is_drawn_whole_in_panels_that_fit_a_phone():
+    name = "TCGA-A3-3322-01Z-00-DX1.b53a9d8a-2374-643c-0433-05819c0b942c"
+    widths = [part.width for part in heading(name)]
+    assert sum(widths) > text_width(name) and max(widths) <= WIDEST_PANEL_PX
+
+
+@pytest.mark.parametrize("limit", [0.00123, 7.06, 1234])
+def test_the_ends_of_a_colour_scale_fit_under_a_heatmap(limit):
+    scale = colour_scale("Patch log odds", -limit, 0, limit, clipped=True)
+    assert scale.width <= HALF_PX and (np.asarray(scale)[:, [0, -1]] == 255).all()
+
+
 def test_a_tree_is_scipys_dendrogram():
     tree = ward(np.random.default_rng(0).normal(size=(30, 4)))
     reference, links = dendrogram(tree, no_plot=True), Side(tree).links(300)
@@ -78,7 +90,7 @@ def test_a_heatmap_is_red_where_the_scores_are_high(across, down):
     heatmap = Heatmap(slide, "t", np.where(cells[:, 0] < across / 2, 9.0, -9.0), 3)
     _, (_, painted), _ = cut_up(heatmap.picture("s", None, None))
     # The colour scale is below.
-    redness = painted[:-56, :, 0].astype(int) - painted[:-56, :, 2]
+    redness = painted[:-88, :, 0].astype(int) - painted[:-88, :, 2]
     red, blue = (np.flatnonzero(found.any(0)) for found in (redness > 50, redness < -50))
     assert len(red) and len(blue) and red.max() < blue.min()
 

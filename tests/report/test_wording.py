@@ -52,5 +52,5 @@ def test_cohorts_of_one_class_and_unequal_sites_are_named():
     (caveat,) = validation_caveats([evidence(np.where((ROWS < 20) & (ROWS % 2 == 1), "A", "B"))])
     assert "only positives in A." in caveat
     unequal = evidence(sites=np.repeat(list("abcdef"), [30, 30, 6, 6, 4, 4]), by_site=True)
-    assert "two of the 6 sites hold 75%" in validation_caveats([unequal])[0]
+    assert "two of the 6 tissue source sites hold 75%" in validation_caveats([unequal])[0]
     assert "site alone (in folds of patients" in control_lines([unequal])[0]

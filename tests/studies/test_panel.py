@@ -105,7 +105,7 @@ def test_noise_gives_chance_or_says_that_no_site_separates(tmp_path, level):
     values = values if level == 0.3 else 0.2 + 0.8 * values
     study = panel(Matrix([f"cg{i:08}" for i in range(100_000)], barcodes(100, 100), values), out=tmp_path)
     assert ((study.metrics["auroc"] - 0.5).abs() < 0.12).all()
-    expected = "no better than chance" if level == 0.3 else "No site separates the classes"
+    expected = "no better than chance" if level == 0.3 else "No CpG site separates the classes"
     assert expected in study.page.headlines[0]
     assert (tmp_path / "model").exists() == (level == 0.3)
 

@@ -79,6 +79,20 @@ def test_the_saved_model_scores_new_patients_and_draws_heatmaps(trained, tmp_pat
     assert expit(np.mean(scores)) == pytest.approx(rows["probability"][0], abs=1e-4)
 
 
+def test_the_page_of_predictions_gives_the_held_out_auroc_and_points_to_the_heatmaps(trained, tmp_path):
+    folder, _, study = trained
+    page = predict(folder / "out", folder / "features/TCGA-AA-0001-01Z-00-DX1.h5", out=tmp_path).page.html()
+    noise = study.predictions.filter(target="noise")
+    assert f"noise: AUROC {roc_auc_score(noise['label'], noise['probability']):.2f} in cross" in page
+    assert "heatmaps/" in page
+
+
+def test_a_folder_of_slides_is_sent_to_extract(trained, tmp_path):
+    (tmp_path / "a.svs").touch()
+    with pytest.raises(InputError, match=r"holds no feature file .* `slideomics extract"):
+        train(features=tmp_path, labels=trained[0] / "labels.tsv", out=tmp_path / "out")
+
+
 def test_geojson_counts_from_the_corner_of_the_bounds(trained, tmp_path):
     slide, _ = planted_slide("s", 1, np.random.default_rng(0), patches=1)
     moved = replace(slide, coords=slide.coords + np.array([3100, 9200]), bounds_px=(3000, 9000, 4000, 4000))

@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from slideomics.errors import count, some
 from slideomics.evaluation.conformal import UNCERTAIN
 from slideomics.evaluation.evidence import Evidence
+from slideomics.evaluation.metrics import auroc
 from slideomics.models.trained import Question
 from slideomics.report.page import Page, Section, first_rows
 from slideomics.report.validation import accuracy_section, without_lone_target
 from slideomics.report.verdicts import headlines
 
 _EXTERNAL = "The saved model was scored as it is, on patients that it was not trained on."
+_POOLED = (
+    "All folds and cohorts are pooled here, which can flatter a model of several cohorts. The study's own "
+    "report keeps them apart and gives an interval: quote that one."
+)
 
 
 def answers_page(
@@ -48,6 +54,7 @@ def answers_page(
                 [meaning, *first_rows(without_lone_target(shown.rename(str.capitalize)), "predictions.tsv")],
             ),
             *sections,
+            Section("The model's accuracy in its own study", [*map(_track_record, questions), _POOLED]),
         ],
         [*_caveats(table, unit, questions, error_rate), *caveats],
     )
@@ -64,6 +71,15 @@ def _counts(table: pl.DataFrame, unit: str, question: Question) -> str:
     rest = len(calls) - sum(kinds.values())
     listed += f", {rest:,} with no call" if rest else ""
     return f"{question.name}: of {count(len(calls), unit)}, {listed}."
+
+
+def _track_record(question: Question) -> str:
+    negative, positive = question.record.scores.negative, question.record.scores.positive
+    labels = np.repeat([0, 1], [len(negative), len(positive)])
+    return (
+        f"{question.name}: AUROC {auroc(labels, np.r_[negative, positive]):.2f} in cross-validation, on "
+        f"{count(len(positive), 'positive')} and {count(len(negative), 'negative')}."
+    )
 
 
 def _errors(table: pl.DataFrame) -> Section:

@@ -64,7 +64,7 @@ def driver_section(
             axes.locator_params("y", nbins=4)
             axes.set(ylabel="Expression", **_BETA_AXIS)
         caption = f"{name}: the tumours' mixture, and expression with each tumour in its component's colour."
-        figure = sheet([heading(f"{name}: r = {r:.2f}".replace("= -", "= −"))], keys, panels)
+        figure = sheet(heading(f"{name}: r = {r:.2f}".replace("= -", "= −")), keys, panels)
         blocks.append(Picture(f"driver_{rank}", caption, figure))
     return Section(TITLE, blocks)
 

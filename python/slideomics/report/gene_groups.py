@@ -14,10 +14,12 @@ from slideomics.report.cluster_maps import Side, cluster_map
 from slideomics.report.enrichment import enrichment_section
 from slideomics.report.page import Page, Picture, Section
 from slideomics.report.sheets import LINE_PX, blank, colour_scale, key, sheet
-from slideomics.report.style import BLUE, GREY, HALF_PX, RED, THIRD_PX, colour, font
+from slideomics.report.style import BLUE, GREEN, GREY, HALF_PX, RED, THIRD_PX, font
 
 MOST_GROUPS_DRAWN = 12
 WORDS_IN_A_CLOUD = 60
+_GROUP_COLOURS = GREEN, "black"
+"""Blue, orange, red and grey stand for methylation on this page."""
 
 
 def groups_page(grouping: Grouping, enriched: dict[str, Enrichment], notes: list[str]) -> Page:
@@ -57,7 +59,8 @@ def groups_page(grouping: Grouping, enriched: dict[str, Enrichment], notes: list
                     f"The genes' Ward tree was cut into {count(len(cuts), 'group')}, {chosen}.",
                     Picture(
                         "dm_heatmap",
-                        "DM values: red is more methylated than normal tissue, and blue less.",
+                        "DM values: red is more methylated than normal tissue, and blue less. The strip at "
+                        "the left changes colour from one group to the next.",
                         _heatmap(grouping),
                     ),
                     Picture(
@@ -96,7 +99,7 @@ def _heatmap(grouping: Grouping) -> bytes:
     scale, groups = (-limit, 0, limit), genes.group_of_gene.tolist()
     # Coloured from the top down, so that neighbours differ.
     from_the_top = dict.fromkeys(genes.group_of_gene[Side(genes.tree).order].tolist())
-    colours = {group: colour(place + 2) for place, group in enumerate(from_the_top)}
+    colours = {group: _GROUP_COLOURS[place % 2] for place, group in enumerate(from_the_top)}
     rows, columns = Side(genes.tree, [colours[group] for group in groups]), Side(ward_tree(values.T)[0])
     names = [grouping.cuts[group].name for group in groups]
     panel = cluster_map(values, scale, rows, columns, names, "Patients", 560)

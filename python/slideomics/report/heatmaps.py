@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from slideomics.report.sheets import LINE_PX, blank, colour_scale, heading, sheet
-from slideomics.report.style import HALF_PX, SHEET_PX, SMALL_TEXT_PX, Pixels, blue_to_red, font
+from slideomics.report.sheets import LINE_PX, blank, colour_scale, heading, key, sheet
+from slideomics.report.style import HALF_PX, SHEET_PX, SMALL_TEXT_PX, Pixels, blue_to_red, fitted, font
 from slideomics.slides.feature_file import SlideFeatures
 
 REGIONS_A_SIDE = 3
 REGION_PX = 256
 _MAP_PX = HALF_PX - 12, 700
 """The greatest width and height."""
-_ABOVE_PX, _BELOW_PX = 8, 56
+_ABOVE_PX, _BELOW_PX = 8, 56 + LINE_PX
 _OPACITY = 0.75
 
 
@@ -28,6 +28,7 @@ class Heatmap:
     """One for each patch."""
     limit: float
     """The log odds at either end of the colour scale. A model has one, so its slides can be compared."""
+    classes: tuple[str, str] = "negative", "positive"
 
     @cached_property
     def side_px(self) -> float:
@@ -106,13 +107,23 @@ class Heatmap:
         _number(maps[0], boxes[telling] + corner * 2)
         if self.slide.slide_mpp:
             _add_scale_bar(maps[0], self.slide.slide_mpp / zoom)
-        scale = colour_scale("Patch log odds", -self.limit, 0, self.limit, clipped=True)
-        maps[1].paste(scale, (30, _ABOVE_PX + size[1]))
+        self._add_legend(maps[1])
         enlarged = [
             _framed(pixels, f"{number}: {self.log_odds[patch]:+z.1f}", self.colours[patch])
             for number, (patch, pixels) in enumerate(zip(telling, regions or (), strict=False), 1)
         ]
-        return sheet(map(heading, title.splitlines()), maps, enlarged)
+        return sheet([part for line in title.splitlines() for part in heading(line)], maps, enlarged)
+
+    def _add_legend(self, panel: Image.Image) -> None:
+        scale = colour_scale("Patch log odds", -self.limit, 0, self.limit, clipped=True)
+        panel.paste(scale, (HALF_PX - scale.width, panel.height - _BELOW_PX))
+        blue, red = (
+            key("■", f"#{colour.tobytes().hex()}", f"for “{fitted(name, 180, SMALL_TEXT_PX)}”")
+            for colour, name in zip(blue_to_red([-1, 1], -1, 0, 1), self.classes, strict=True)
+        )
+        right = HALF_PX - red.width
+        panel.paste(red, (right, panel.height - LINE_PX))
+        panel.paste(blue, (min(right - blue.width, HALF_PX // 3), panel.height - LINE_PX))
 
     def _crop(self, overview: Pixels, corner: NDArray[np.int64]) -> Pixels:
         left, top, width, _ = self.bounds_px

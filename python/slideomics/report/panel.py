@@ -26,8 +26,8 @@ _SINGLE_SPLIT = (
     "the test set's; metrics.tsv has the validation set's AUROC too."
 )
 _MODELS = (
-    "A panel model is a network on the chosen sites, each read as methylated or not; a pca model is one on "
-    "10 principal components of all sites. The numbers are the widths of the hidden layers."
+    "A panel model is a network on the chosen CpG sites, each read as methylated or not; a pca model is one "
+    "on 10 principal components of all CpG sites. The numbers are the widths of the hidden layers."
 )
 
 
@@ -70,7 +70,9 @@ def panel_page(
     sections = [
         accuracy_section(evidence, design, _MODELS, *_rates(metrics)),
         Section("The panel", _panel_blocks(found, len(checked.selections)) if len(sites) else []),
-        Section("All sites", overview_figures(found.packed, found.labels, found.components, found.classes)),
+        Section(
+            "All CpG sites", overview_figures(found.packed, found.labels, found.components, found.classes)
+        ),
         enrichment_section({"The panel's genes": found.enrichment} if found.enrichment else {}),
         comparison_section(evidence),
         Section("Data", [which_is_positive(target.positive, target.negative), *notes]),
@@ -78,12 +80,12 @@ def panel_page(
     caveats = validation_caveats(evidence)
     if 0 < len(sites) < found.sites_wanted:
         caveats.append(
-            f"The trees found only {len(sites)} of the {found.sites_wanted} sites that were asked for."
+            f"The trees found only {len(sites)} of the {found.sites_wanted} CpG sites that were asked for."
         )
     if not has_locations:
         caveats.append(
-            "With no --annotation that gives chromosomes, sites on X and Y were not left out; they can tell "
-            "the classes apart by their mix of sexes."
+            "With no --annotation that gives chromosomes, CpG sites on X and Y were not left out; they can "
+            "tell the classes apart by their mix of sexes."
         )
     if len(sites):
         verdict = [
@@ -93,8 +95,9 @@ def panel_page(
         ]
     else:
         verdict = [
-            f"No site separates the classes: the trees found none where the medians of “{target.positive}” "
-            f"and “{target.negative}” lie on opposite sides of {found.packed.threshold}. No panel was saved."
+            f"No CpG site separates the classes: the trees found none where the medians of "
+            f"“{target.positive}” and “{target.negative}” lie on opposite sides of {found.packed.threshold}. "
+            "No panel was saved."
         ]
     return Page("A CpG panel", [*verdict, *filter(None, [cohort.caveat])], sections, caveats)
 
@@ -108,37 +111,37 @@ def _rates_headline(metrics: pl.DataFrame, sites: int) -> str:
         for name in ("sensitivity", "specificity")
     )
     uncalled = f", with no call for {count(row['no_calls'], 'sample')}" if row["no_calls"] else ""
-    return f"The saved panel has {count(sites, 'site')}. On held-out samples, {rates}{uncalled}."
+    return f"The saved panel has {count(sites, 'CpG site')}. On held-out samples, {rates}{uncalled}."
 
 
 def _rates(metrics: pl.DataFrame) -> list[Block]:
     table = metrics.select(
         pl.col("model").alias("Model"),
         pl.col("sensitivity").alias("Sensitivity"),
-        interval("sensitivity_low", "sensitivity_high").alias("95% interval"),
+        interval("sensitivity_low", "sensitivity_high").alias("Sensitivity's 95% interval"),
         pl.col("specificity").alias("Specificity"),
-        interval("specificity_low", "specificity_high").alias("95% interval "),
+        interval("specificity_low", "specificity_high").alias("Specificity's 95% interval"),
         pl.col("no_calls").alias("No call"),
     )
     meaning = (
         "Sensitivity is the share of positive samples that were called positive, and specificity that of "
-        "negative ones called negative. A sample whose missing sites could turn its call gets none, and is "
-        "not counted in either."
+        "negative ones called negative. A sample whose missing CpG sites could turn its call gets none, and "
+        "is not counted in either."
     )
     return [meaning, table]
 
 
 def _panel_blocks(found: PanelFindings, folds: int) -> list[Block]:
     table = found.sites.select(
-        Site="probe",
+        pl.col("probe").alias("CpG site"),
         Position=pl.format("{}:{}", "chromosome", "position"),
         Gene=pl.col("gene").str.replace_all(";", ", "),
         Separation="separation",
         **{"Chosen in": pl.format(f"{{}} of {count(folds, 'fold')}", "folds_chosen")},
     )
     about = (
-        "These sites were chosen from all samples, so the pictures below flatter them. The figures above are "
-        "those of the procedure, which chose again in each fold. Where many sites separate the classes about "
+        "These CpG sites were chosen from all samples, so the pictures below flatter them. The figures above "
+        "are those of the procedure, which chose again in each fold. Where many separate the classes about "
         "equally well, few recur. The separation score multiplies the two classes' distances from the "
         "threshold, in standard deviations."
     )

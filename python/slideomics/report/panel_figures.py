@@ -32,12 +32,12 @@ def overview_figures(
     return [
         Picture(
             "histograms",
-            f"The measured betas of {which} {len(shown):,} sites, by class. The dashes mark the threshold.",
+            f"The measured betas of {which} {len(shown):,} CpG sites, by class. Dashes mark the threshold.",
             _histograms(packed.betas.at(np.sort(shown)), labels, classes, packed.threshold),
         ),
         Picture(
             "pca",
-            "The samples on the first principal components of all sites.",
+            "The samples on the first principal components of all CpG sites.",
             _pca(components, labels, classes),
         ),
     ]
@@ -49,13 +49,13 @@ def site_figures(packed: Packed, labels: Labels, sites: pl.DataFrame, classes: C
     return [
         Picture(
             "box_plots",
-            "Each site's betas by class: the median, the quartiles, and whiskers of up to 1.5 times their "
-            "distance. The dashes mark the threshold.",
+            "Each CpG site's betas by class: the median, the quartiles, and whiskers of up to 1.5 times "
+            "their distance. The dashes mark the threshold.",
             _box_plots(values, labels, probes, classes, packed.threshold),
         ),
         Picture(
             "cluster_map",
-            "Samples and sites, clustered by Ward's method. Red is above the threshold and blue below.",
+            "Samples and CpG sites, clustered by Ward's method. Red is above the threshold and blue below.",
             _cluster_map(values, labels, probes, classes, packed.threshold),
         ),
     ]

@@ -58,11 +58,15 @@ def panels_of(image: Image.Image) -> list[list[Box]]:
     return json.loads(image.info["panels"])
 
 
-def heading(text: str) -> Image.Image:
-    text = fitted(text, WIDEST_PANEL_PX - 30)
+def heading(text: str) -> list[Image.Image]:
+    """Draw a line of text. A long one comes in two halves, which a phone stacks."""
+    text = fitted(text, SHEET_PX - 30)
     panel, pen = blank(text_width(text) + 30, LINE_PX)
     pen.text((6, LINE_PX // 2), text, "black", font(), "lm")
-    return panel
+    if panel.width <= WIDEST_PANEL_PX:
+        return [panel]
+    middle = 6 + text_width(text[: len(text) // 2])
+    return [panel.crop((0, 0, middle, LINE_PX)), panel.crop((middle, 0, panel.width, LINE_PX))]
 
 
 def key(symbol: str, colour: str, meaning: str) -> Image.Image:
@@ -77,7 +81,7 @@ def key(symbol: str, colour: str, meaning: str) -> Image.Image:
 def colour_scale(name: str, low: float, middle: float, high: float, *, clipped: bool = False) -> Image.Image:
     """Draw the legend of `blue_to_red`. It is `clipped` where values may lie beyond its ends."""
     start, length = text_width(name) + 45, 300
-    panel, pen = blank(start + length + 45, 56)
+    panel, pen = blank(start + length + 60, 56)
     pen.text((6, 16), name, "black", font(), "lm")
     bar = blue_to_red(np.linspace(-1, 1, length)[None].repeat(18, 0), -1, 0, 1)
     panel.paste(Image.fromarray(bar), (start, 8))

@@ -50,8 +50,8 @@ def training_page(
     )
 
 
-def heatmap_section(title: str, pictures: Sequence[Picture]) -> Section:
-    return Section(title, [_READING_A_HEATMAP, *pictures] if pictures else [])
+def heatmap_section(title: str, pictures: Sequence[Picture], *notes: str) -> Section:
+    return Section(title, [_READING_A_HEATMAP, *notes, *pictures] if pictures else [])
 
 
 def about_model(model: TrainedModel, *notes: Block) -> Section:

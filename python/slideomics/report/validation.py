@@ -35,7 +35,7 @@ def accuracy_section(evidence: Sequence[Evidence], design: str | None = None, *m
     """`design` says how the patients were split, if not into folds. `more` goes below the table."""
     metrics = pl.concat((each.metrics for each in evidence), how="diagonal_relaxed")
     design = design or (
-        f"{'Sites' if evidence[0].design.by_site else 'Patients'} were split into "
+        f"{'Tissue source sites' if evidence[0].design.by_site else 'Patients'} were split into "
         f"{len(evidence[0].results[0].fitted)} folds, and each fold was scored by a model that had seen none "
         "of its patients. AUROC and average precision are means over the folds."
     )

@@ -21,7 +21,7 @@ def _headline(evidence: Evidence, unit: str) -> str:
     if row["auroc"] is None or row["auroc_low"] is None:
         return f"{row['target']}: no fold holds both classes of one cohort, so no AUROC can be given."
     pooled = " within cohorts" if row["auroc"] != row["auroc_across_cohorts"] else ""
-    whose = f"{unit} of held-out sites" if evidence.design.by_site else f"held-out {unit}"
+    whose = f"{unit} from held-out tissue source sites" if evidence.design.by_site else f"held-out {unit}"
     return (
         f"{row['target']}: AUROC {row['auroc']:.2f}{pooled} (95% interval {row['auroc_low']:.2f} to "
         f"{row['auroc_high']:.2f}) on {row['n']:,} {whose}, {row['n_positive']:,} of them positive. "
@@ -57,7 +57,7 @@ def control_lines(evidence: Sequence[Evidence]) -> list[str]:
     lines = []
     for each in evidence:
         row, aurocs = each.metrics.row(0, named=True), dict(each.metrics.select("model", "auroc").rows())
-        folds = " (in folds of patients, not sites)" if each.design.by_site else ""
+        folds = " (in folds of patients)" if each.design.by_site else ""
         alone = {
             f"the tissue source site alone{folds}": row["auroc_site_alone"],
             "the cohort alone": row["auroc_cohort_alone"],
@@ -75,8 +75,9 @@ def validation_caveats(evidence: Sequence[Evidence]) -> list[str]:
 def _site_caveat(evidence: Evidence) -> str | None:
     if not evidence.design.by_site:
         return (
-            f"{evidence.target} goes with the tissue source site, which a model can recognise from its stain "
-            "or batch. --by-site tests on sites that it has not seen."
+            f"{evidence.target}: the share of positives differs between tissue source sites (the hospitals "
+            "that gave the samples), so a model could score well just by recognising the hospital. --by-site "
+            "tests it on hospitals that it has not seen."
             if (evidence.metrics["auroc_site_alone"][0] or 0) > CONFOUNDED
             else None
         )
@@ -84,8 +85,9 @@ def _site_caveat(evidence: Evidence) -> str | None:
     if len(sizes) <= 2 or (share := sizes[-2:].sum() / sizes.sum()) <= max(0.5, 3 / len(sizes)):
         return None
     return (
-        f"{evidence.target}: two of the {len(sizes)} sites hold {share:.0%} of the data. The interval allows "
-        "for sites that differ, and the small ones tell little of that, so it can be wide and lopsided."
+        f"{evidence.target}: two of the {len(sizes)} tissue source sites hold {share:.0%} of the data. The "
+        "interval allows for differences between them, and the small ones tell little of those, so it can be "
+        "wide and lopsided."
     )
 
 

@@ -14,7 +14,7 @@ from slideomics.evaluation.protocol import Floats, Labels
 from slideomics.models.patients import Patients
 from slideomics.models.trained import Answerer
 from slideomics.report.heatmaps import REGION_PX, Heatmap, Pixels
-from slideomics.slides.feature_file import read_header, read_overview
+from slideomics.slides.feature_file import SlideFeatures, read_header, read_overview
 from slideomics.slides.jobs import fingerprint
 from slideomics.slides.slide import Slide
 
@@ -45,6 +45,12 @@ def patch_table(patients: Patients, scores: Sequence[Floats], target: str, model
         score="score",
         unit=pl.col("at").replace_strict(range(len(slides)), units),
     )
+
+
+def heatmap_of(slide: SlideFeatures, log_odds: Floats, answerer: Answerer) -> Heatmap:
+    question = answerer.question
+    classes = question.negative, question.positive
+    return Heatmap(slide, question.name, log_odds, answerer.colour_limit or 1, classes)
 
 
 def heatmap_png(heatmap: Heatmap, probability: float, file: Path) -> bytes:
@@ -80,6 +86,6 @@ def example_heatmaps(
         ranked = sorted(np.flatnonzero(labels == label).tolist(), key=lambda row: scores[row].mean())
         row = ranked[len(ranked) // 2]
         slide, patches = max(patients[row].by_slide(scores[row]), key=lambda pair: len(pair[1]))
-        heatmap = Heatmap(slide, answerer.question.name, patches, answerer.colour_limit or 1)
+        heatmap = heatmap_of(slide, patches, answerer)
         pictures[kind] = heatmap_png(heatmap, expit(scores[row].mean()), files[slide.slide])
     return pictures

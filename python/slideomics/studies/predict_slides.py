@@ -19,16 +19,18 @@ from slideomics.files.tables import write_table
 from slideomics.models.patients import Patient, StoredSlide, as_array
 from slideomics.models.presets import PRESETS
 from slideomics.models.trained import Answerer, TrainedModel
-from slideomics.report.heatmaps import Heatmap
 from slideomics.report.page import Picture
 from slideomics.report.training import about_model, heatmap_section
 from slideomics.slides.feature_file import read_features
 from slideomics.studies.answers import Answers
-from slideomics.studies.patch_scores import heatmap_png, patch_table
+from slideomics.studies.patch_scores import heatmap_of, heatmap_png, patch_table
 from slideomics.studies.slide_inputs import feature_files, find_inputs
 from slideomics.studies.study_files import Prediction, Request, announce
 
 HEATMAPS_IN_REPORT = 6
+_ALL_HEATMAPS = (
+    "The folder heatmaps/ beside this page has every slide's heatmap, as PNG and as GeoJSON for QuPath."
+)
 
 
 def predict_slides(
@@ -85,10 +87,12 @@ def predict_slides(
         if patch_tables:
             write_table(pl.concat(patch_tables), staged / "patch_scores.parquet")
         pictures = _extremes(answers.table, cohort, staged / "heatmaps") if heatmaps else []
-        sections = [heatmap_section("Heatmaps of new patients", pictures), about_model(model)]
+        sections = [heatmap_section("Heatmaps of new patients", pictures, _ALL_HEATMAPS), about_model(model)]
         caveats = [*cohort.notes, *_without_geojson(unplaced)]
         prediction = answers.write(staged, "Predictions from slides", sections, caveats, failed)
     announce(prediction.page, request.folder)
+    if heatmaps:
+        progress.log.info("Every slide's heatmap: %s", request.folder.path / "heatmaps")
     return prediction
 
 
@@ -109,7 +113,7 @@ def _write_heatmaps(
 ) -> None:
     folder.mkdir(exist_ok=True)
     for slide, patches in patient.by_slide(scores):
-        heatmap = Heatmap(slide, answerer.question.name, patches, answerer.colour_limit or 1)
+        heatmap = heatmap_of(slide, patches, answerer)
         name = _heatmap_name(slide.slide, answerer.question.name)
         (folder / f"{name}.png").write_bytes(heatmap_png(heatmap, expit(scores.mean()), files[slide.slide]))
         if slide.unit == "px":
