@@ -56,12 +56,22 @@ def _store(inputs: Inputs, size: object, file: Path) -> None:
 
 def measure(task: Task, side: Side, size: object, folder: Path) -> Figure:
     inputs = stored_inputs(task.inputs, size, folder)
+    _read_through(inputs.parent)
     if not isinstance(task.ours, Command):
         return _run(task, side, inputs, stored_inputs(task.inputs, task.sizes[0] or size, folder), folder)
     runs = [_run(task, side, inputs, None, folder)]
     while more_rounds([run.seconds for run in runs]):
         runs.append(_run(task, side, inputs, None, folder))
     return Figure(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
+
+
+def _read_through(folder: Path) -> None:
+    """Fill the page cache, or the first side alone would wait for the disk."""
+    files = {path.stat().st_ino: path for path in folder.rglob("*") if path.is_file()}
+    for path in files.values():
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 20):
+                pass
 
 
 def _run(task: Task, side: Side, inputs: Path, warm_up: Path | None, folder: Path) -> Figure:

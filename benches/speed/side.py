@@ -14,7 +14,7 @@ from typing import Any
 
 from benches.speed.task import Command, Seconds, Side, Staged
 
-LEAST_ROUNDS, LEAST_SECONDS, MOST_SECONDS = 3, 0.3, 2.5
+LEAST_ROUNDS, LEAST_SECONDS, MOST_SECONDS = 3, 0.3, 4
 NOT_INSTALLED = 3
 
 

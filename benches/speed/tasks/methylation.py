@@ -1,6 +1,7 @@
 """From per-sample files to gene groups."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,17 @@ def our_join(folder: Path) -> object:
     return matrix(folder, out="betas.parquet")
 
 
-def polars_join(folder: Path) -> None:
+def our_reading(folder: Path) -> object:
+    from slideomics.gdc.beta_files import beta_scanner
+    from slideomics.gdc.downloads import find_files
+    from slideomics.gdc.joining import Reader, join_files
+    from slideomics.gdc.probes import merge_probes
+
+    reader = Reader("probe", np.float32, beta_scanner(), merge_probes)
+    return join_files(find_files([folder]), reader, intersect=False)
+
+
+def polars_reading(folder: Path) -> Any:
     """With the order of the probes checked."""
     import polars as pl
 
@@ -33,11 +44,14 @@ def polars_join(folder: Path) -> None:
         if not probes.equals(columns[0]):
             raise ValueError(f"{path} has other probes")
         columns.append(betas.alias(path.name))
-    pl.DataFrame(columns).write_parquet("betas.parquet", compression="uncompressed", statistics=False)
+    return pl.DataFrame(columns)
 
 
-def pandas_join(folder: Path) -> object:
-    """The usual way. It writes nothing."""
+def polars_join(folder: Path) -> None:
+    polars_reading(folder).write_parquet("betas.parquet", compression="uncompressed", statistics=False)
+
+
+def pandas_reading(folder: Path) -> object:
     import pandas as pd
 
     return pd.concat(
@@ -94,12 +108,13 @@ def gseapy_enrich(genes: Path, sets: Path) -> None:
 _JOIN = {"unit": "{} SeSAMe files", "sizes": (10, 100, 1_000), "inputs": sesame_files}
 TASKS = [
     Task(
-        "`matrix` in Python",
-        ours=our_join,
-        peers={"polars": polars_join, "pandas": pandas_join},
+        "Read and join beta files",
+        ours=our_reading,
+        peers={"polars": polars_reading, "pandas": pandas_reading},
         one_core=True,
         **_JOIN,
     ),
+    Task("`matrix` in Python", ours=our_join, peers={"polars": polars_join}, one_core=True, **_JOIN),
     Task(
         "`slideomics matrix`",
         ours=Command(lambda folder: ["matrix", folder, "--out", "betas.parquet"]),

@@ -84,6 +84,6 @@ class Cohort:
         if not unknown:
             return self.inference
         return (f"{self.inference} " if self.inference else "") + (
-            f"The ids of {count(unknown, 'sample')} do not name a patient, so each was taken as its own "
+            f"No patient is known for {count(unknown, 'sample')}, so each was taken as its own "
             "patient; if some share one, say so in a column `patient` of --samples or the labels."
         )

@@ -84,7 +84,11 @@ class GeneSets:
                 f"a background of {self.background:,} genes cannot hold the list and a gene set; "
                 "raise --background, or give it a file of the genes that were measured"
             )
-        p = hypergeom.sf(overlap - 1, self.background, size, len(listed)).clip(np.finfo(float).tiny, 1)
+        # Most sets of a large collection share their overlap and size with others.
+        kinds, kind = np.unique([overlap, size], axis=1, return_inverse=True)
+        p = hypergeom.sf(kinds[0] - 1, self.background, kinds[1], len(listed))[kind].clip(
+            np.finfo(float).tiny, 1
+        )
         odds_ratio = overlap * in_neither / np.maximum((size - overlap) * (len(listed) - overlap), 1)
         terms = pl.DataFrame(
             {

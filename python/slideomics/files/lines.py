@@ -101,7 +101,7 @@ def whole_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[str
 def split(line: str, separator: str) -> list[str]:
     """Return a line's cells, unquoted and trimmed."""
     if '"' not in line and separator != " ":
-        return [cell.strip() for cell in line.split(separator)]
+        return list(map(str.strip, line.split(separator)))
     cells = next(csv.reader([line.strip("\r\n ")], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 

@@ -20,6 +20,7 @@ _DATE = re.compile(
 _BETWEEN_IDS = re.compile(r'[\t,;"]|^c\((?=")|(?<=")\)$')
 _R_VECTOR = "x"
 """The header that R gives a plain vector."""
+_PADDING = frozenset(("", "NA", "#N/A", "NaN", "nan"))
 _DAY_NUMBER = re.compile(r"(3[6-9]|4\d)\d{3}")
 
 TableCheck = Callable[[Table], None] | None
@@ -136,7 +137,7 @@ def read_gene_sets(source: PathLike) -> dict[str, list[str]]:
         raise InputError(
             f"{path} is no GMT file: each line needs a name, a description and genes, between tabs"
         )
-    members = {gene for genes in sets.values() for gene in genes}
+    members = set[str]().union(*sets.values())
     descriptions = [row[1] for row in rows if len(row) > 1]
     if len(suspects := [cell for cell in descriptions if cell in members]) > len(descriptions) / 4:
         log.warning(
@@ -150,14 +151,14 @@ def read_gene_sets(source: PathLike) -> dict[str, list[str]]:
 
 def _members(cells: list[str]) -> list[str]:
     """After a comma stands a gene's weight (in Enrichr's libraries) or another gene. R pads with NA."""
-    genes = []
-    for cell in cells:
-        if "," in cell:
-            first, *others = map(str.strip, cell.split(","))
-            genes += [first, *(each for each in others if not _is_weight(each, first))]
-        else:
-            genes.append(cell)
-    return [gene for gene in genes if gene not in ("", "NA", "#N/A", "NaN", "nan")]
+    if "," in "".join(cells):
+        parts = ([part.strip() for part in cell.split(",")] for cell in cells)
+        cells = [
+            each
+            for first, *others in parts
+            for each in (first, *(o for o in others if not _is_weight(o, first)))
+        ]
+    return list(itertools.filterfalse(_PADDING.__contains__, cells))
 
 
 def _is_weight(cell: str, gene: str) -> bool:

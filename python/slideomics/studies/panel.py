@@ -228,8 +228,8 @@ def _enrichment(chosen: pl.DataFrame, candidates: pl.DataFrame, sets: dict[str, 
 
 def _pruning_note(betas: Betas, packed: Packed) -> str:
     left, samples = int((~np.isnan(packed.means)).sum()), len(packed.kept)
-    pruned = {"site": int(betas.usable.sum()) - left, "sample": len(betas.columns) - samples}
+    pruned = {"CpG site": int(betas.usable.sum()) - left, "sample": len(betas.columns) - samples}
     without = " and ".join(count(number, noun) for noun, number in pruned.items() if number)
-    return f"The saved panel was chosen from {count(left, 'site')} in {count(samples, 'sample')}" + (
+    return f"The saved panel was chosen from {count(left, 'CpG site')} in {count(samples, 'sample')}" + (
         f", without {without} over {MAX_MISSING:.0%} missing. Each fold pruned its own." if without else "."
     )
