@@ -10,7 +10,7 @@ from benches.speed.task import SIZES
 from benches.speed.tasks import TASKS
 
 LEGEND = """\
-Each cell has the time, the peak memory and, in bold, how many times as fast as the fastest peer slideomics is.
+Each cell has our time, our peak memory and, in bold, how many times as fast we are as the fastest peer.
 The peers' own figures are for the usual size, or else the first that was run. ¹ On one core.
 """
 
