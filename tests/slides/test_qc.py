@@ -16,7 +16,8 @@ def test_marks_lie_where_the_bounds_put_them(tmp_path):
     picture = page[-500:]
     np.testing.assert_allclose(picture[200, 100], ImageColor.getrgb(qc.TISSUE), atol=30)
     np.testing.assert_allclose(picture[150, 500], ImageColor.getrgb(qc.PATCHES), atol=30)
-    assert picture[425, 850, 2] < 100 < 240 < picture[425, 850, 0]
+    tinted = 255 / 3 + np.multiply(ImageColor.getrgb(qc.INK), 2 / 3)
+    np.testing.assert_allclose(picture[425, 850], tinted, atol=5)
     assert picture[200, 200].min() > 250
     # The scale bar is 1 mm long, at 5 µm a pixel.
     bar = page[qc.MARGIN_PX + qc.LINE_PX + 10, 785:].max(axis=1) < 100

@@ -60,13 +60,19 @@ def panels_of(image: Image.Image) -> list[list[Box]]:
 
 def heading(text: str) -> list[Image.Image]:
     """Draw a line of text. A long one comes in two halves, which a phone stacks."""
-    text = fitted(text, SHEET_PX - 30)
-    panel, pen = blank(text_width(text) + 30, LINE_PX)
-    pen.text((6, LINE_PX // 2), text, "black", font(), "lm")
-    if panel.width <= WIDEST_PANEL_PX:
-        return [panel]
-    middle = 6 + text_width(text[: len(text) // 2])
-    return [panel.crop((0, 0, middle, LINE_PX)), panel.crop((middle, 0, panel.width, LINE_PX))]
+    text = fitted(text, SHEET_PX - 34)
+    if text_width(text) + 30 <= WIDEST_PANEL_PX:
+        return [_words(text, 6, 24)]
+    # At a space if one is near the middle. Elsewhere the halves all but touch.
+    middle = len(text) // 2
+    cut = text.find(" ", middle - middle // 5, middle + middle // 5) + 1 or middle
+    return [_words(text[:cut], 6, 2), _words(text[cut:], 2, 24)]
+
+
+def _words(text: str, before_px: int, after_px: int) -> Image.Image:
+    panel, pen = blank(before_px + text_width(text) + after_px, LINE_PX)
+    pen.text((before_px, LINE_PX // 2), text, "black", font(), "lm")
+    return panel
 
 
 def key(symbol: str, colour: str, meaning: str) -> Image.Image:
