@@ -140,3 +140,9 @@ def test_a_matrix_saved_without_its_row_names_is_refused(tmp_path, text):
 def test_entrez_ids_are_ids(tmp_path, corner):
     (tmp_path / "m.csv").write_text(f"{corner},a,b\n7157,0.5,1\n1,2,3\n")
     assert read_matrix(tmp_path / "m.csv").features == ["7157", "1"]
+
+
+def test_a_matrix_whose_ids_are_all_empty_is_refused(tmp_path):
+    (tmp_path / "m.csv").write_text("gene,A,B\n,0.25,0.5\n,0.125,0.75\n")
+    with pytest.raises(InputError, match="a matrix has ids"):
+        read_matrix(tmp_path / "m.csv")

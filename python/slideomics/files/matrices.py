@@ -69,12 +69,12 @@ def read_matrix(source: PathLike | pl.DataFrame | Matrix, only: Wanted = None) -
             else:
                 corner, features, samples, values = read_text_matrix(path, only)
                 matrix = Matrix(features, samples, values, str(path))
-    if not matrix.samples or not (matrix.features or only):
-        raise InputError(f"{matrix.source} holds no values: a matrix has ids, then a column a sample")
     if any(map(only, matrix.samples)) if only else _has_samples_in_rows(corner, matrix):
         log.info("%s has samples in rows; reading it the other way round", matrix.source)
         matrix = matrix.transposed()
     matrix = _without_summaries(matrix)
+    if not matrix.samples or not (matrix.features or only):
+        raise InputError(f"{matrix.source} holds no values: a matrix has ids, then a column a sample")
     matrix = replace(
         matrix, samples=[re.sub(r"(?i)(?<=.)[._ ]avg[._ ]?beta$", "", s) for s in matrix.samples]
     )
