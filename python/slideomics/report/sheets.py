@@ -63,9 +63,10 @@ def heading(text: str) -> list[Image.Image]:
     text = fitted(text, SHEET_PX - 34)
     if text_width(text) + 30 <= WIDEST_PANEL_PX:
         return [_words(text, 6, 24)]
-    # At a space if one is near the middle. Elsewhere the halves all but touch.
+    # After a space or a mark near the middle, where the small gap between the halves does not show.
     middle = len(text) // 2
-    cut = text.find(" ", middle - middle // 5, middle + middle // 5) + 1 or middle
+    marks = [at + 1 for at, letter in enumerate(text) if letter in " -._" and abs(at - middle) < middle / 5]
+    cut = min(marks, key=lambda at: abs(at - middle), default=middle)
     return [_words(text[:cut], 6, 2), _words(text[cut:], 2, 24)]
 
 
