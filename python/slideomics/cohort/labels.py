@@ -195,15 +195,17 @@ def _classes(table: Table, column: str, used: list[int], chosen: set[str]) -> di
 
 def _refuse_stray_cells(table: Table, column: str, used: list[int], keys: dict[str, str]) -> None:
     """Name the slips and remarks in a column that is otherwise two known classes."""
-    cells = {row: text for row in used if (text := table.frame[row, column]) in keys}
+    distinct = set(keys.values())
     for positives, negatives in (map(str.split, words) for words in _VOCABULARIES):
+        if distinct.isdisjoint(positives) or distinct.isdisjoint(negatives):
+            continue
+        cells = {
+            row: text
+            for row, text in zip(used, table.frame[column].gather(used), strict=True)
+            if text in keys
+        }
         stray = [row for row, text in cells.items() if keys[text] not in (*positives, *negatives)]
-        has_both = all({*keys.values()} & {*words} for words in (positives, negatives))
-        if (
-            has_both
-            and len(stray) <= MOST_STRAY * len(cells)
-            and not any(names.is_number(cells[row]) for row in stray)
-        ):
+        if len(stray) <= MOST_STRAY * len(cells) and not any(names.is_number(cells[row]) for row in stray):
             found = some(f"{cells[row]!r} of {table.frame[row, 0]}" for row in stray)
             raise _StrayCellError(
                 f"{table.source}: column {column!r} holds two classes, but also {found}; "
