@@ -43,10 +43,10 @@ def open_table(path: Path, limit: Limit = TABLE) -> Iterator[Layout]:
 
 
 def _layout(text: Iterator[str], path: Path) -> Layout:
-    seen: list[str] = []
+    text, preview = itertools.tee(text)
     remarks: list[str] = []
-    separator = _separator(list(itertools.islice(content(_noted(text, seen)), _ROWS_EXAMINED)))
-    rest = content(whole_rows(itertools.chain(seen, text), separator, path), remarks)
+    separator = _separator(list(itertools.islice(content(preview), _ROWS_EXAMINED)))
+    rest = content(whole_rows(text, separator, path), remarks)
     head = list(itertools.islice(rest, _ROWS_EXAMINED))
     if not head:
         raise InputError(f"{path} is empty")
@@ -66,12 +66,6 @@ def _layout(text: Iterator[str], path: Path) -> Layout:
     first_lines = list(itertools.islice(body, _ROWS_EXAMINED))
     first_rows = [split(line, separator) for line in first_lines]
     return Layout(separator, header, first_column, first_rows, remarks, itertools.chain(first_lines, body))
-
-
-def _noted(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
-    for line in lines:
-        seen.append(line)
-        yield line
 
 
 def _usual_width(rows: list[list[str]]) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, islice
@@ -20,6 +20,7 @@ from slideomics.files.layout import Layout, open_table
 from slideomics.files.limits import MATRIX
 from slideomics.files.lines import split
 from slideomics.files.matrix_shape import Wanted, id_and_samples, narrowed, precision, require_ids
+from slideomics.pools import map_ahead
 from slideomics.progress import log
 
 _BLOCK_CELLS = 1 << 19
@@ -96,12 +97,7 @@ class _Rows:
     def blocks(self) -> Iterator[Block]:
         """Yield the ids and values of the wanted rows. The next lines are read while a block is parsed."""
         with ThreadPoolExecutor(1) as parser:
-            waiting: list[Future[Block]] = []
-            for lines in self._lines():
-                waiting.append(parser.submit(self._parse, lines))
-                if len(waiting) > 1:
-                    yield waiting.pop(0).result()
-            yield from (last.result() for last in waiting)
+            yield from map_ahead(parser, self._parse, self._lines(), 1)
 
     def _lines(self) -> Iterator[list[str]]:
         lines, separator, only = self.layout.body, self.layout.separator, self.only

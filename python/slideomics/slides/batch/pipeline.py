@@ -1,14 +1,13 @@
 """Take slides to feature files in one process, keeping the encoder fed."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
+from slideomics.pools import map_ahead
 from slideomics.slides.batch.slide_work import SlideWork
 from slideomics.slides.encoders import Encoder
 from slideomics.slides.feature_file import Recipe
@@ -21,8 +20,6 @@ MOST_SLIDES_IN_A_BATCH = 8
 
 Batch = list[tuple[SlideWork, slice]]
 """Runs of patches, from one slide or from several."""
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def extract_slides(
@@ -48,25 +45,12 @@ def extract_slides(
         for pool in (slides, batches):
             cleanup.callback(pool.shutdown, cancel_futures=True)
         start = partial(SlideWork, recipe=recipe, width=encoder.width, pool=batches)
-        started = _ahead(slides, start, jobs, SLIDES_AHEAD)
-        encoded = _ahead(
+        started = map_ahead(slides, start, jobs, SLIDES_AHEAD)
+        encoded = map_ahead(
             batches, partial(_encode, encoder), _batches(started, encoder.batch_size), 2 * threads
         )
         whole = (work for batch in encoded for work, rows in batch if rows.stop == len(work.features))
-        yield from _ahead(slides, lambda work: work.finish(folder), whole, 1)
-
-
-def _ahead(
-    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], most: int
-) -> Iterator[Result]:
-    """Map in order, working on at most `most` items beyond the one that is waited for."""
-    pending: deque[Future[Result]] = deque()
-    for item in items:
-        pending.append(pool.submit(function, item))
-        if len(pending) > most:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+        yield from map_ahead(slides, lambda work: work.finish(folder), whole, 1)
 
 
 def _batches(works: Iterable[SlideWork], size: int) -> Iterator[Batch]:
